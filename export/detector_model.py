@@ -10,6 +10,7 @@ import argparse
 import multiprocessing
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,7 +34,8 @@ with needs("tune"):
     from edgeface.detection.tuning.augmentation import Places
     from edgeface.detection.tuning.corpus import QUALITY, ROLL, YAW, Photo, Source, read_corpus
     from edgeface.detection.tuning.lookalikes import write_lookalikes
-    from edgeface.detection.tuning.proposals import mine_proposals
+    from edgeface.detection.tuning.network import Start
+    from edgeface.detection.tuning.proposals import Mistakes, mine_proposals
     from edgeface.detection.tuning.proposer import tune_proposer
     from edgeface.detection.tuning.verifier import tune_verifier
 
@@ -48,42 +50,61 @@ SOURCES = {
     "backgrounds": Source(faces=0, others=0.10),
     "lookalikes": Source(faces=0, others=0.04),
 }
-# Full profiles are rare in those, so a second, short round favours them.
-SECOND_SOURCES, PROFILES = SOURCES | {"london": Source(faces=0.03, others=0, portraits=True)}, 2.5
-DRAFT_STEPS, PROPOSER_STEPS, VERIFIER_STEPS = 4000, (52_000, 5000), (44_000, 6500)
-LOOKALIKES, MINING_RUNS, FITTED_PICTURES = 1200, (60_000, 35_000), 9000
+# Full profiles are rare in those, so the later rounds favour them.
+LATER_SOURCES, PROFILES = SOURCES | {"london": Source(faces=0.03, others=0, portraits=True)}, 2.5
+DRAFT_STEPS, PROPOSER_STEPS, VERIFIER_STEPS = 4000, 52_000, 44_000
+LOOKALIKES, MINING_RUNS, FITTED_PICTURES = 1200, 60_000, 9000
 MINING_ODDS = -1.7
 LEAST_QUALITY = 0.6  # of a face for the SVMs, which know no doubt
+
+
+class Round(NamedTuple):
+    proposer_steps: int
+    mining_runs: int
+    verifier_steps: int
+    pace: float
+    mistakes: bool  # those of the earlier rounds are drawn again
+
+
+LATER_ROUNDS = {2: Round(5000, 35_000, 6500, 0.2, False), 3: Round(44_000, 50_000, 40_000, 0.6, True)}
 
 
 def first_round(photos: Sequence[Photo], work: Path, effort: float) -> None:
     """The verifier learns from the mistakes of a draft, so that the proposer can be tuned beside it."""
     places = Places([photo for photo in photos if photo.source in SOURCES], SOURCES)
-    arguments = places, round(effort * PROPOSER_STEPS[0]), work / "proposer.pt"
+    arguments = places, round(effort * PROPOSER_STEPS), work / "proposer.pt"
     beside = multiprocessing.get_context("fork").Process(target=tune_proposer, args=arguments, daemon=True)
     beside.start()
     if not (mined := work / "proposals.npy").exists():
         draft = tune_proposer(places, round(effort * DRAFT_STEPS), work / "draft.pt").scan(MINING_ODDS)
-        np.save(mined, mine_proposals(places.photos, SOURCES, draft, round(effort * MINING_RUNS[0])))
-    tune_verifier(places, np.load(mined), round(effort * VERIFIER_STEPS[0]), work / "verifier.pt")
+        np.save(mined, mine_proposals(places.photos, SOURCES, draft, round(effort * MINING_RUNS)))
+    tune_verifier(places, np.load(mined), round(effort * VERIFIER_STEPS), work / "verifier.pt")
     beside.join()
 
 
-def second_round(photos: Sequence[Photo], work: Path, effort: float) -> tuple[Scan, Verifier]:
-    """Now the verifier meets the finished proposer's own mistakes."""
-    places, steps = Places(photos, SECOND_SOURCES, PROFILES), round(effort * PROPOSER_STEPS[1])
-    scan = tune_proposer(places, steps, work / "proposer-2.pt", work / "proposer.pt").scan(MINING_ODDS)
-    if not (mined := work / "proposals-2.npy").exists():
-        np.save(mined, mine_proposals(photos, SECOND_SOURCES, scan, round(effort * MINING_RUNS[1])))
-    steps = round(effort * VERIFIER_STEPS[1])
-    tuned = tune_verifier(places, np.load(mined), steps, work / "verifier-2.pt", work / "verifier.pt")
-    return scan, tuned.verifier()
+def later_round(photos: Sequence[Photo], work: Path, effort: float, number: int) -> tuple[Scan, Verifier]:
+    """The proposer goes back to the last mistakes, and then the verifier meets its new ones."""
+    plan, places = LATER_ROUNDS[number], Places(photos, LATER_SOURCES, PROFILES)
+
+    def file(name: str, number: int) -> Path:
+        return work / (name.replace(".", f"-{number}.") if number > 1 else name)
+
+    def run(name: str, steps: int) -> tuple[int, Path, Start]:
+        return round(effort * steps), file(name, number), Start(file(name, number - 1), plan.pace)
+
+    earlier = np.vstack([np.load(file("proposals.npy", each)) for each in range(1, number)])
+    mistakes = Mistakes(photos, earlier) if plan.mistakes else None
+    scan = tune_proposer(places, *run("proposer.pt", plan.proposer_steps), mistakes).scan(MINING_ODDS)
+    if not (mined := file("proposals.npy", number)).exists():
+        np.save(mined, mine_proposals(photos, LATER_SOURCES, scan, round(effort * plan.mining_runs)))
+    proposals = np.vstack([np.load(mined), earlier]) if plan.mistakes else np.load(mined)
+    return scan, tune_verifier(places, proposals, *run("verifier.pt", plan.verifier_steps)).verifier()
 
 
 def draw_pictures(photos: Sequence[Photo], count: int, estimate_yaw: YawEstimator) -> list[Picture]:
     """All that are held out, and of the others each source's share."""
     rng, pictures = np.random.default_rng(0), []
-    for name, source in SECOND_SOURCES.items():
+    for name, source in LATER_SOURCES.items():
         own = [photo for photo in photos if photo.source == name]
         share = count * (2 * source.faces + source.others) / 3 / len(own)
         pictures += [_picture(photo, estimate_yaw) for photo in own if photo.held_out or rng.random() < share]
@@ -118,10 +139,11 @@ def main() -> None:
 
     if not (data / "lookalikes").exists():
         write_lookalikes(data / "lookalikes", round(effort * LOOKALIKES), seed=0)
-    photos = read_corpus(data, SECOND_SOURCES, work)
+    photos = read_corpus(data, LATER_SOURCES, work)
     fitted = [photo for photo in photos if not photo.held_out]
     first_round(fitted, work, effort)
-    scan, tuned = second_round(fitted, work, effort)
+    for number in LATER_ROUNDS:
+        scan, tuned = later_round(fitted, work, effort, number)
     filters = Filters(scan.search, tuned.front_end, tuned.patches, scan.stages[0].machine, scan.placement)  # type: ignore[arg-type]
     store.save(filters, arguments.filters)
     pictures = draw_pictures(photos, round(effort * FITTED_PICTURES), YawEstimator(tuned))

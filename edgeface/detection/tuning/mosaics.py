@@ -9,13 +9,15 @@ import numpy as np
 
 from edgeface.detection.tuning.augmentation import Places, cover, log_uniform, random_roll, relight, warp
 from edgeface.detection.tuning.corpus import HEIGHT, Floats, Photo, X, Y
+from edgeface.detection.tuning.proposals import Mistakes
 
 FIRST_CENTRE = 2
 CHROMA_STRIDE = 4
 # For each stride, the face heights that its cells answer for.
 RANGES = {8: (6.0, 52.0), 16: (36.0, 250.0)}
 SMALLEST = 7.0
-FACE_SHARE = 0.68  # of the tiles
+MISTAKE_SHARE = 0.4  # of the tiles, once mistakes are known
+FACE_SHARE = 0.68  # of the others
 ASIDE = 0.1  # the weight of a cell that is nearly on a face
 
 
@@ -26,7 +28,9 @@ class Batch(NamedTuple):
     wanted: Floats
 
 
-def draw_batch(places: Places, count: int, size: int, rng: random.Random) -> Batch:
+def draw_batch(
+    places: Places, count: int, size: int, rng: random.Random, mistakes: Mistakes | None = None
+) -> Batch:
     grey = np.empty((count, size, size), np.float32)
     chroma = np.empty((count, size // CHROMA_STRIDE, size // CHROMA_STRIDE, 2), np.float32)
     wanted = {stride: np.zeros((count, size // stride, size // stride, 7), np.float32) for stride in RANGES}
@@ -38,7 +42,8 @@ def draw_batch(places: Places, count: int, size: int, rng: random.Random) -> Bat
                 np.s_[number, top // step : (top + side) // step, left // step : (left + side) // step]
                 for step in (1, CHROMA_STRIDE, *RANGES)
             ]
-            grey[window[0]], chroma[window[1]], faces = _draw_tile(places, side, rng)
+            source = mistakes if mistakes and rng.random() < MISTAKE_SHARE else places
+            grey[window[0]], chroma[window[1]], faces = _draw_tile(source, side, rng)
             for (stride, cells), part in zip(wanted.items(), window[2:], strict=True):
                 for face in faces:
                     _assign(cells[part], stride, *face)
@@ -52,7 +57,9 @@ def _tiles(left: int, top: int, side: int, rng: random.Random) -> list[tuple[int
     return [tile for x in (0, half) for y in (0, half) for tile in _tiles(left + x, top + y, half, rng)]
 
 
-def _draw_tile(places: Places, side: int, rng: random.Random) -> tuple[Floats, Floats, list[list[float]]]:
+def _draw_tile(
+    places: Places | Mistakes, side: int, rng: random.Random
+) -> tuple[Floats, Floats, list[list[float]]]:
     """Also returns the faces on it, as x, y, height, roll and quality."""
     for _ in range(4):  # a picture that covers little of the tile wastes it
         photo, scale, height, point, at = _draw_place(places, side, rng)
@@ -82,10 +89,12 @@ def _draw_tile(places: Places, side: int, rng: random.Random) -> tuple[Floats, F
     return *relight(luma, chroma, rng), faces
 
 
-def _draw_place(places: Places, side: int, rng: random.Random) -> tuple[Photo, float, float, Any, Any]:
+def _draw_place(
+    places: Places | Mistakes, side: int, rng: random.Random
+) -> tuple[Photo, float, float, Any, Any]:
     """A photograph, its scale, a face's height there, and a point of it with its place on the tile."""
     height = log_uniform(rng, SMALLEST if side <= 64 else side / (8 if side <= 128 else 2.5), 1.05 * side)
-    if rng.random() >= FACE_SHARE:
+    if isinstance(places, Places) and rng.random() >= FACE_SHARE:
         photo = places.photo(rng)
         point = [length * rng.uniform(0.15, 0.85) for length in photo.luma.shape[::-1]]
         return photo, log_uniform(rng, 0.14, 1.2), height, point, [side / 2] * 2

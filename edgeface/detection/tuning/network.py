@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.nn import functional
@@ -19,8 +19,14 @@ Module: Any = torch.nn.Module
 CHROMA_UNIT = 32.0  # filters see chroma in these units, which is folded into them afterwards
 FILTER_RATE, OTHER_RATE = 0.014, 0.004
 DECAY = 0.7  # the rates fall by this power of the share of the steps that is done
-GENTLY = 0.2  # of those rates
 SAVED_EVERY = 500
+
+
+class Start(NamedTuple):
+    """A finished run that another continues."""
+
+    checkpoint: Path
+    pace: float  # the share of the full rates at which it does
 
 
 def planes(grey: Any, chroma: Any) -> tuple[Tensor, Tensor]:
@@ -128,14 +134,11 @@ def read_out(head: Module) -> Linear:
 
 
 def tune(
-    network: Module, loss_at: Callable[[int], Tensor], steps: int, saved: Path, start: Path | None = None
+    network: Module, loss_at: Callable[[int], Tensor], steps: int, saved: Path, start: Start | None = None
 ) -> None:
-    """Descend, resuming from `saved`. Filters move by Muon, the rest by Adam.
-
-    `start` is a finished run's checkpoint, which this one continues gently.
-    """
+    """Descend, resuming from `saved`. Filters move by Muon, the rest by Adam."""
     if start:
-        network.load_state_dict(torch.load(start)[0])
+        network.load_state_dict(torch.load(start.checkpoint)[0])
     muon = Muon(module.bank for module in network.modules() if isinstance(module, Filters))
     others = [parameter for name, parameter in network.named_parameters() if not name.endswith("bank")]
     adam = torch.optim.AdamW(others, betas=(0.9, 0.99), weight_decay=0.01, fused=True)
@@ -147,7 +150,7 @@ def tune(
     network.train()
     mean = 0.0
     for step in (bar := tqdm(range(done, steps), saved.stem, mininterval=30)):
-        rate = min((step + 5) / 200, 1 - (step / steps) ** DECAY) * (GENTLY if start else 1)
+        rate = min((step + 5) / 200, 1 - (step / steps) ** DECAY) * (start.pace if start else 1)
         loss = loss_at(step)
         loss.backward()
         muon.step(FILTER_RATE * rate)

@@ -14,13 +14,34 @@ from edgeface.detection.fitting.mining import sort_proposals
 from edgeface.detection.model import NEUTRAL
 from edgeface.detection.scan import Scan
 from edgeface.detection.tuning.augmentation import GREY_SHARE, log_uniform, random_roll, warp
-from edgeface.detection.tuning.corpus import QUALITY, Floats, Photo, Source
+from edgeface.detection.tuning.corpus import HEIGHT, QUALITY, Floats, Photo, Source, X, Y
 from edgeface.images.colour import CHROMA_STEP
 
 # The columns of a table of proposals, placed in their photographs. The face is -1 where there is none.
 PHOTO, FACE, PLACE, SCORE = 0, 1, slice(2, 6), 6
 MIN_SIZES = 12.0, 48.0
 MOST_PROPOSALS = 40  # from one run
+
+
+class Mistakes:
+    """Draws the places of a table of proposals, each as often as its score was wrong."""
+
+    def __init__(self, photos: Sequence[Photo], proposals: Floats) -> None:
+        self.photos, self.proposals = photos, proposals
+        qualities = [
+            photos[int(photo)].faces[int(face), QUALITY] if face >= 0 else 0
+            for photo, face in proposals[:, [PHOTO, FACE]]
+        ]
+        errors = qualities - 1 / (1 + np.exp(-proposals[:, SCORE]))
+        # A proposal on a face has half succeeded already, and the faces that got none resemble it.
+        self._weights = np.cumsum(np.where(proposals[:, FACE] >= 0, 2 * errors.clip(0), errors) ** 2).tolist()
+
+    def face(self, rng: random.Random) -> tuple[Photo, Floats]:
+        """As `Places.face`, but it may be none, and has a centre and a height only."""
+        row = self.proposals[rng.choices(range(len(self._weights)), cum_weights=self._weights)[0]]
+        face = np.zeros(HEIGHT + 1, np.float32)
+        face[[X, Y, HEIGHT]] = row[PLACE][:3]
+        return self.photos[int(row[PHOTO])], face
 
 
 def mine_proposals(photos: Sequence[Photo], sources: Mapping[str, Source], scan: Scan, runs: int) -> Floats:

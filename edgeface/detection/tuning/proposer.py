@@ -12,7 +12,8 @@ from edgeface.detection.pyramid import Sizes
 from edgeface.detection.scan import Scan, Stage
 from edgeface.detection.tuning.augmentation import Places
 from edgeface.detection.tuning.mosaics import CHROMA_STRIDE, FIRST_CENTRE, RANGES, Batch, draw_batch
-from edgeface.detection.tuning.network import Filters, Kernels, Module, Tensor, planes, read_out, tune
+from edgeface.detection.tuning.network import Filters, Kernels, Module, Start, Tensor, planes, read_out, tune
+from edgeface.detection.tuning.proposals import Mistakes
 from edgeface.detection.windows import Grid, Shapes
 
 NOMINAL_STRIDES = 3.0  # a cell's face is this many strides high, until its placement says otherwise
@@ -96,12 +97,15 @@ class ProposerNetwork(Module):  # type: ignore[misc]
         return (scoring + 0.35 * placing) / 200
 
 
-def tune_proposer(places: Places, steps: int, saved: Path, start: Path | None = None) -> ProposerNetwork:
+def tune_proposer(
+    places: Places, steps: int, saved: Path, start: Start | None = None, mistakes: Mistakes | None = None
+) -> ProposerNetwork:
     torch.manual_seed(0)
     network = ProposerNetwork()
 
     def loss_at(step: int) -> Tensor:
-        return network.loss(draw_batch(places, *BATCHES[step % len(BATCHES)], random.Random(step)))
+        rng = random.Random(f"{saved.stem} {step}")
+        return network.loss(draw_batch(places, *BATCHES[step % len(BATCHES)], rng, mistakes))
 
     tune(network, loss_at, steps, saved, start)
     return network

@@ -16,7 +16,7 @@ from edgeface.detection.patches import UprightPatches
 from edgeface.detection.terms import Linear
 from edgeface.detection.tuning.augmentation import Places, cover, log_uniform, relight, warp
 from edgeface.detection.tuning.corpus import HEIGHT, QUALITY, ROLL, WIDTH, YAW, Floats, Photo, X, Y
-from edgeface.detection.tuning.network import Filters, Kernels, Module, Tensor, planes, read_out, tune
+from edgeface.detection.tuning.network import Filters, Kernels, Module, Start, Tensor, planes, read_out, tune
 from edgeface.detection.tuning.proposals import FACE, PHOTO, PLACE, SCORE
 from edgeface.detection.verifier import Verifier
 from edgeface.kernels.evidence import FusedMachine
@@ -157,7 +157,7 @@ class VerifierNetwork(Module):  # type: ignore[misc]
 
 
 def tune_verifier(
-    places: Places, proposals: Floats, steps: int, saved: Path, start: Path | None = None
+    places: Places, proposals: Floats, steps: int, saved: Path, start: Start | None = None
 ) -> VerifierNetwork:
     """`proposals` refers to the photographs of `places`."""
     torch.manual_seed(0)
@@ -169,7 +169,7 @@ def tune_verifier(
     )
 
     def loss_at(step: int) -> Tensor:
-        rng, patches = random.Random(step), []
+        rng, patches = random.Random(f"{saved.stem} {step}"), []
         for row in urns[0].draw(FOUND).tolist() + urns[1].draw(FALSE).tolist():
             photo = places.photos[int(row[PHOTO])]
             face = photo.faces[int(row[FACE])] if row[FACE] >= 0 else None
