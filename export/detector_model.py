@@ -1,4 +1,4 @@
-"""Rebuild the shipped detector and its filters. Needs the `tune` extra, 9 GB and 100 minutes of two cores.
+"""Rebuild the shipped detector and its filters. Needs the `tune` extra, 9 GB and three hours of two cores.
 
 usage: python export/detector_model.py DATA WORK
 
@@ -8,14 +8,17 @@ same command resumes a stopped run; delete a step's file there to repeat it.
 
 import argparse
 import multiprocessing
-from collections.abc import Sequence
+import random
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from edgeface.common.extras import needs
+from edgeface.detection.features import FilterBank, Floats, Planes
 from edgeface.detection.fitting.recipes import ScanRecipe
+from edgeface.detection.one_pass import OnePassSearch
 from edgeface.detection.scan import Scan
 from edgeface.detection.verifier import Verifier
 from edgeface.detector import SHIPPED_MODEL
@@ -32,12 +35,14 @@ with needs("tune"):
     import torch
 
     from edgeface.detection.tuning.augmentation import Places
-    from edgeface.detection.tuning.corpus import QUALITY, ROLL, YAW, Photo, Source, read_corpus
+    from edgeface.detection.tuning.corpus import HEIGHT, QUALITY, ROLL, YAW, Photo, Source, X, Y, read_corpus
     from edgeface.detection.tuning.lookalikes import write_lookalikes
+    from edgeface.detection.tuning.mosaics import draw_batch
     from edgeface.detection.tuning.network import Start
     from edgeface.detection.tuning.proposals import Mistakes, mine_proposals
     from edgeface.detection.tuning.proposer import tune_proposer
-    from edgeface.detection.tuning.verifier import tune_verifier
+    from edgeface.detection.tuning.rounding import round_bank, round_search
+    from edgeface.detection.tuning.verifier import draw_patch, tune_verifier
 
 SOURCES = {
     "news": Source(faces=0.56, others=0.36),
@@ -52,53 +57,83 @@ SOURCES = {
 }
 # Full profiles are rare in those, so the later rounds favour them.
 LATER_SOURCES, PROFILES = SOURCES | {"london": Source(faces=0.03, others=0, portraits=True)}, 2.5
-DRAFT_STEPS, PROPOSER_STEPS, VERIFIER_STEPS = 4000, 52_000, 44_000
-LOOKALIKES, MINING_RUNS, FITTED_PICTURES = 1200, 60_000, 9000
-MINING_ODDS = -1.7
+DRAFT_STEPS, PROPOSER_STEPS, VERIFIER_STEPS = 4000, (52_000, 5000, 44_000), (44_000, 6500, 40_000, 6000)
+GENTLY, BRISKLY = 0.2, 0.6  # the paces of short and of long later rounds
+LOOKALIKES, MINING_RUNS, FITTED_PICTURES = 1200, (60_000, 35_000, 50_000), 9000
+MINING_ODDS, ROUNDING_SAMPLES = -1.7, 1000
 LEAST_QUALITY = 0.6  # of a face for the SVMs, which know no doubt
 
 
-class Round(NamedTuple):
-    proposer_steps: int
-    mining_runs: int
-    verifier_steps: int
-    pace: float
-    mistakes: bool  # those of the earlier rounds are drawn again
+class Tuning:
+    """The steps. Each reads its file in `work` if that is there."""
+
+    def __init__(self, photos: Sequence[Photo], work: Path, effort: float) -> None:
+        self.work, self.effort = work, effort
+        self.first = Places([photo for photo in photos if photo.source in SOURCES], SOURCES)
+        self.later = Places(photos, LATER_SOURCES, PROFILES)
+
+    def _run(
+        self, name: str, steps: Sequence[int], number: int, pace: float
+    ) -> tuple[Places, int, Path, Start | None]:
+        start = Start(self.work / f"{name}-{number - 1}.pt", pace) if number > 1 else None
+        count = round(self.effort * steps[number - 1])
+        return self.later if start else self.first, count, self.work / f"{name}-{number}.pt", start
+
+    def proposer(self, number: int, pace: float = 1, proposals: Floats | None = None) -> Scan:
+        mistakes = None if proposals is None else Mistakes(self.later.photos, proposals)
+        return tune_proposer(*self._run("proposer", PROPOSER_STEPS, number, pace), mistakes).scan(MINING_ODDS)
+
+    def draft(self) -> Scan:
+        steps = round(self.effort * DRAFT_STEPS)
+        return tune_proposer(self.first, steps, self.work / "draft.pt").scan(MINING_ODDS)
+
+    def mined(self, number: int, scan: Scan) -> Floats:
+        if not (path := self.work / f"proposals-{number}.npy").exists():
+            photos, sources = (
+                (self.later.photos, LATER_SOURCES) if number > 1 else (self.first.photos, SOURCES)
+            )
+            np.save(path, mine_proposals(photos, sources, scan, round(self.effort * MINING_RUNS[number - 1])))
+        return np.asarray(np.load(path))
+
+    def verifier(self, number: int, pace: float, proposals: Floats) -> Verifier:
+        places, steps, saved, start = self._run("verifier", VERIFIER_STEPS, number, pace)
+        return tune_verifier(places, proposals, steps, saved, start).verifier()
+
+    def all(self) -> tuple[Scan, Verifier]:
+        """In the long rounds the verifier learns from an earlier proposer, so that both cores are busy."""
+        with beside(self.proposer, 1):
+            self.verifier(1, 1, drafted := self.mined(1, self.draft()))
+        self.verifier(2, GENTLY, second := self.mined(2, self.proposer(2, GENTLY)))
+        both = np.vstack([drafted, second])
+        with beside(self.verifier, 3, BRISKLY, both):
+            scan = self.proposer(3, BRISKLY, both)
+            last = self.mined(3, scan)
+        return scan, self.verifier(4, GENTLY, last)
 
 
-LATER_ROUNDS = {2: Round(5000, 35_000, 6500, 0.2, False), 3: Round(44_000, 50_000, 40_000, 0.6, True)}
+@contextmanager
+def beside(job: Callable[..., object], *arguments: object) -> Iterator[None]:
+    process = multiprocessing.get_context("fork").Process(target=job, args=arguments, daemon=True)
+    process.start()
+    yield
+    process.join()
+    if process.exitcode:
+        raise SystemExit(f"tuning the {job.__name__} failed")
 
 
-def first_round(photos: Sequence[Photo], work: Path, effort: float) -> None:
-    """The verifier learns from the mistakes of a draft, so that the proposer can be tuned beside it."""
-    places = Places([photo for photo in photos if photo.source in SOURCES], SOURCES)
-    arguments = places, round(effort * PROPOSER_STEPS), work / "proposer.pt"
-    beside = multiprocessing.get_context("fork").Process(target=tune_proposer, args=arguments, daemon=True)
-    beside.start()
-    if not (mined := work / "proposals.npy").exists():
-        draft = tune_proposer(places, round(effort * DRAFT_STEPS), work / "draft.pt").scan(MINING_ODDS)
-        np.save(mined, mine_proposals(places.photos, SOURCES, draft, round(effort * MINING_RUNS)))
-    tune_verifier(places, np.load(mined), round(effort * VERIFIER_STEPS), work / "verifier.pt")
-    beside.join()
-
-
-def later_round(photos: Sequence[Photo], work: Path, effort: float, number: int) -> tuple[Scan, Verifier]:
-    """The proposer goes back to the last mistakes, and then the verifier meets its new ones."""
-    plan, places = LATER_ROUNDS[number], Places(photos, LATER_SOURCES, PROFILES)
-
-    def file(name: str, number: int) -> Path:
-        return work / (name.replace(".", f"-{number}.") if number > 1 else name)
-
-    def run(name: str, steps: int) -> tuple[int, Path, Start]:
-        return round(effort * steps), file(name, number), Start(file(name, number - 1), plan.pace)
-
-    earlier = np.vstack([np.load(file("proposals.npy", each)) for each in range(1, number)])
-    mistakes = Mistakes(photos, earlier) if plan.mistakes else None
-    scan = tune_proposer(places, *run("proposer.pt", plan.proposer_steps), mistakes).scan(MINING_ODDS)
-    if not (mined := file("proposals.npy", number)).exists():
-        np.save(mined, mine_proposals(photos, LATER_SOURCES, scan, round(effort * plan.mining_runs)))
-    proposals = np.vstack([np.load(mined), earlier]) if plan.mistakes else np.load(mined)
-    return scan, tune_verifier(places, proposals, *run("verifier.pt", plan.verifier_steps)).verifier()
+def rounded_filters(scan: Scan, verifier: Verifier, places: Places) -> Filters:
+    rng = random.Random(0)
+    levels = draw_batch(places, ROUNDING_SAMPLES // 10, 128, rng)
+    faces = (places.face(rng) for _ in range(ROUNDING_SAMPLES))
+    patches = [
+        draw_patch(photo, face, face[[X, Y, HEIGHT, ROLL]].tolist(), 0.1, rng) for photo, face in faces
+    ]
+    grey, chroma, _ = (np.array(part, np.float32) for part in zip(*patches, strict=True))
+    search, bank = scan.search, verifier.front_end
+    assert isinstance(search, OnePassSearch) and isinstance(bank, FilterBank)
+    search = round_search(search, Planes(levels.grey[:, None], levels.chroma.transpose(0, 3, 1, 2)))
+    bank = round_bank(bank, Planes(grey[:, None], chroma.transpose(0, 3, 1, 2)))
+    return Filters(search, bank, verifier.patches, scan.stages[0].machine, scan.placement)
 
 
 def draw_pictures(photos: Sequence[Photo], count: int, estimate_yaw: YawEstimator) -> list[Picture]:
@@ -141,13 +176,12 @@ def main() -> None:
         write_lookalikes(data / "lookalikes", round(effort * LOOKALIKES), seed=0)
     photos = read_corpus(data, LATER_SOURCES, work)
     fitted = [photo for photo in photos if not photo.held_out]
-    first_round(fitted, work, effort)
-    for number in LATER_ROUNDS:
-        scan, tuned = later_round(fitted, work, effort, number)
-    filters = Filters(scan.search, tuned.front_end, tuned.patches, scan.stages[0].machine, scan.placement)  # type: ignore[arg-type]
+    tuning = Tuning(fitted, work, effort)
+    scan, tuned = tuning.all()
+    filters = rounded_filters(scan, tuned, tuning.later)
     store.save(filters, arguments.filters)
     pictures = draw_pictures(photos, round(effort * FITTED_PICTURES), YawEstimator(tuned))
-    del photos, fitted
+    del photos, fitted, tuning
     recipe = Recipe(
         filters=str(arguments.filters), scan=ScanRecipe(tuned=True), false_alarms_per_megapixel=0.03
     )

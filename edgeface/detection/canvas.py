@@ -82,7 +82,7 @@ class CanvasSearch:
         logs = logarithm_graph(pyramid.pool_graph(canvas), self.front_end.knee)
         maps = filter_maps_graph(self.front_end.layers, logs, None)
         return Searched(
-            canvas, Planes(canvas), windows_graph(self.grid, maps, self.front_end.channels), to_picture
+            canvas, Planes(canvas), windows_graph(self.grid, maps, self.front_end.layers[-1]), to_picture
         )
 
 

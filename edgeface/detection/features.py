@@ -1,14 +1,16 @@
 """Front ends: grey levels to the descriptors on which the kernel machines decide."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from spox import Var
 
+from edgeface.graphs import integers
+from edgeface.graphs.integers import Units
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
 from edgeface.kernels.expansion import constant
@@ -31,7 +33,7 @@ class Planes(NamedTuple, Generic[Value]):
 @Stored("chroma_filters")
 @dataclass(frozen=True)
 class ChromaFilters:
-    filters: Floats  # (outputs, 2, size, size)
+    filters: NDArray[Any]  # (outputs, 2, size, size)
     stride: int
     padding: int
 
@@ -41,12 +43,13 @@ class ChromaFilters:
 class Layer:
     """A bank of rectified filters."""
 
-    filters: Floats  # (outputs, inputs, size, size)
+    filters: NDArray[Any]  # (outputs, inputs, size, size)
     bias: Floats  # (outputs,)
     stride: int
     padding: int
     overhang: int = 0  # more padding below and to the right
     chroma: ChromaFilters | None = None  # their responses are added before rectifying
+    units: Units | None = None  # if the filters are int8; any chroma filters then have the others' geometry
 
 
 @Stored("filter_bank")
@@ -84,10 +87,12 @@ def logarithm_graph(grey: Var, knee: float) -> Var:
 def filter_maps(layers: Sequence[Layer], maps: Floats, chroma: Floats | None) -> Floats:
     """Maps (n, channels, rows, columns) through each layer in turn."""
     for layer in layers:
-        responses = _correlate(maps, layer, layer.overhang) + layer.bias
+        units = layer.units
+        sums = _correlate(integers.to_bytes(maps, units.inputs) if units else maps, layer, layer.overhang)
         if layer.chroma and chroma is not None:
-            responses += _correlate(chroma, layer.chroma)
-        maps = np.maximum(responses, 0).transpose(0, 3, 1, 2)
+            sums += _correlate(chroma, layer.chroma)
+        responses = integers.respond(sums, layer.bias, units) if units else np.maximum(sums + layer.bias, 0)
+        maps = responses.transpose(0, 3, 1, 2)
     return np.asarray(maps, np.float32)
 
 
@@ -99,6 +104,9 @@ def _correlate(maps: Floats, bank: Layer | ChromaFilters, overhang: int = 0) -> 
 
 def filter_maps_graph(layers: Sequence[Layer], maps: Var, chroma: Var | None) -> Var:
     for layer in layers:
+        if layer.units:
+            maps = _integer_maps_graph(layer, layer.units, maps, chroma)
+            continue
         maps = _correlate_graph(maps, layer, constant(layer.bias), layer.overhang)
         if layer.chroma and chroma is not None:
             maps = op.add(maps, _correlate_graph(chroma, layer.chroma))
@@ -106,11 +114,36 @@ def filter_maps_graph(layers: Sequence[Layer], maps: Var, chroma: Var | None) ->
     return maps
 
 
+def _integer_maps_graph(layer: Layer, units: Units, maps: Var, chroma: Var | None) -> Var:
+    filters = layer.filters
+    if layer.chroma and chroma is not None:  # bytes have no sign, so it joins the maps once for each
+        signed = (op.mul(chroma, constant(sign * units.inputs)) for sign in (1, -1))
+        maps = op.concat([maps, *signed], axis=1)
+        filters = np.hstack([filters, layer.chroma.filters, -layer.chroma.filters])
+    return integers.filter_graph(maps, filters, layer.bias, units, **_geometry(layer, layer.overhang))
+
+
+def as_bytes_graph(maps: Var, layer: Layer, use: Callable[[Var], Var]) -> Var:
+    """Rearrange a layer's maps, as bytes where it has made bytes."""
+    if not layer.units:
+        return use(maps)
+    step = layer.units.outputs
+    return integers.from_bytes_graph(use(integers.to_bytes_graph(maps, step)), step)
+
+
+def shape_graph(maps: Var, layer: Layer, start: int = 0) -> Var:
+    """Of a layer's maps, without making floats of its bytes."""
+    return op.shape(integers.to_bytes_graph(maps, layer.units.outputs) if layer.units else maps, start=start)
+
+
 def _correlate_graph(
     maps: Var, bank: Layer | ChromaFilters, bias: Var | None = None, overhang: int = 0
 ) -> Var:
-    pads = [bank.padding] * 2 + [bank.padding + overhang] * 2
-    return op.conv(maps, constant(bank.filters), bias, strides=[bank.stride] * 2, pads=pads)
+    return op.conv(maps, constant(bank.filters), bias, **_geometry(bank, overhang))
+
+
+def _geometry(bank: Layer | ChromaFilters, overhang: int) -> dict[str, Any]:
+    return {"strides": [bank.stride] * 2, "pads": [bank.padding] * 2 + [bank.padding + overhang] * 2}
 
 
 def standardise(grey: Floats, flat: float = FLAT) -> Floats:

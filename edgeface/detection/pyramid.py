@@ -79,12 +79,40 @@ def interpolate(grey: Floats, positions: NDArray[np.floating], axis: int) -> Flo
     return np.asarray((1 - share) * grey.take(low, axis) + share * grey.take(high, axis), np.float32)
 
 
-def resize(planes: Floats, shape: Sequence[int], scales: Sequence[float] | None = None) -> Floats:
-    """Interpolate the last two axes. The scales are by default those that fill the shape."""
+def resize(planes: Floats, shape: Sequence[int], scale: float | None = None, nearest: bool = False) -> Floats:
+    """Resample the last two axes. The scale is by default the one that fills the shape."""
+    if planes.shape[-2:] == tuple(shape):  # whatever the scale, as in onnxruntime
+        return planes
     for axis in -2, -1:
-        scale = scales[axis] if scales else shape[axis] / planes.shape[axis]
-        planes = interpolate(planes, (np.arange(shape[axis]) + 0.5) / scale - 0.5, axis)
+        factor = np.float32(scale or shape[axis] / planes.shape[axis])
+        places = (np.arange(shape[axis], dtype=np.float32) + 0.5) / factor - 0.5
+        if nearest:
+            planes = planes.take(np.ceil(places - 0.5).astype(int), axis, mode="clip")
+        else:
+            planes = interpolate(planes, places, axis)
     return planes
+
+
+def _scaled(grey: Floats, scale: np.float32, nearest: bool) -> Floats:
+    return resize(grey, [int(scale * np.float32(side)) for side in grey.shape[2:]], float(scale), nearest)
+
+
+def sample_level(grey: Floats, scale: np.float32) -> Floats:
+    """Each pixel is the mean of four of the picture's: exact, and cheap however large the picture is."""
+    return pool(_scaled(grey, scale + scale, nearest=True))
+
+
+def sample_level_graph(grey: Var, scale: Var) -> Var:
+    return pool_graph(op.resize(grey, scales=op.pow(op.add(scale, scale), floats([0, 0, 1, 1]))))
+
+
+def interpolate_level(grey: Floats, scale: np.float32) -> Floats:
+    return _scaled(*shrink(grey, scale), nearest=False)
+
+
+def interpolate_level_graph(grey: Var, scale: Var) -> Var:
+    grey, due = shrink_graph(grey, scale)
+    return op.resize(grey, scales=op.pow(due, floats([0, 0, 1, 1])), mode="linear")
 
 
 # Keeps a ratio that is a power of two on the same side of a comparison on every processor.

@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple
 import numpy as np
 from spox import Var
 
-from edgeface.detection.features import Floats, Planes, Value
+from edgeface.detection.features import Floats, Layer, Planes, Value, as_bytes_graph, shape_graph
 from edgeface.detection.terms import floats
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
@@ -66,8 +66,13 @@ def windows(grid: Grid, maps: Floats) -> Windows[Floats]:
     return Windows(maps.reshape(maps.shape[1], -1).T, cells @ grid.steps + grid.first)
 
 
-def windows_graph(grid: Grid, maps: Var, channels: int) -> Windows[Var]:
-    descriptors = op.transpose(op.reshape(maps, op.const([channels, -1])), perm=[1, 0])
-    everywhere = op.constant_of_shape(op.shape(maps, start=2), value=np.array([True]))
+def windows_graph(grid: Grid, maps: Var, layer: Layer) -> Windows[Var]:
+    """`layer` made the maps."""
+
+    def rows(maps: Var) -> Var:
+        return op.flatten(op.transpose(maps, perm=[0, 2, 3, 1]), axis=3)
+
+    descriptors = as_bytes_graph(maps, layer, rows)
+    everywhere = op.constant_of_shape(shape_graph(maps, layer, start=2), value=np.array([True]))
     cells = op.cast(op.non_zero(everywhere), to=np.float32)
     return Windows(descriptors, op.gemm(cells, floats(grid.steps), floats(grid.first), transA=1))

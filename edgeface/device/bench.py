@@ -19,9 +19,9 @@ from PIL import ImageOps
 
 from edgeface.detector import SHIPPED_MODEL, Detector
 from edgeface.device.board import Board, Condition, read_board, read_condition
-from edgeface.device.profiling import profile_stages
+from edgeface.device.profiling import Frame, profile_stages
 from edgeface.errors import EdgefaceError
-from edgeface.images import load_grey, load_picture
+from edgeface.images import load_picture, to_planes
 from edgeface.images.pixels import Pixels, check_size
 
 Size = tuple[int, int]  # width, height
@@ -47,7 +47,7 @@ print(json.dumps(peak_memory_mb()))
 
 @dataclass(frozen=True)
 class Latency:
-    """Wall-clock time from a grey frame to its faces. Below 100 runs, `p99_ms` is the slowest run."""
+    """Wall-clock time from a frame's planes to its faces. Below 100 runs, `p99_ms` is the slowest run."""
 
     threads: int
     runs: int
@@ -112,7 +112,7 @@ def benchmark(
         for threads, detector in detectors.items():
             latency.append(Latency.of(threads, _time_runs(detector, frames, seconds)))
             on_step()
-        startup_ms, memory = _first_result(model, min_size, frames[0])
+        startup_ms, memory = _first_result(model, min_size, frames[0][0])
         stage_ms, alive = _stages(model, min_size, frames)
         results.append(FrameResult(*size, latency, startup_ms, memory, stage_ms, alive))
     after = read_condition()
@@ -120,21 +120,21 @@ def benchmark(
     return Benchmark(FORMAT, read_board(), _versions(), digest, min_size, len(chosen), results, before, after)
 
 
-def as_frame(path: Path, size: Size) -> Pixels:
-    """The picture as a camera would give it: grey, scaled to fill the frame and cropped, never stretched."""
-    return load_grey(ImageOps.fit(load_picture(path), size))
+def as_frame(path: Path, size: Size) -> Frame:
+    """The picture as a camera would give it: scaled to fill the frame and cropped, never stretched."""
+    return to_planes(ImageOps.fit(load_picture(path), size))
 
 
-def _time_runs(detector: Detector, frames: Sequence[Pixels], seconds: float) -> list[float]:
+def _time_runs(detector: Detector, frames: Sequence[Frame], seconds: float) -> list[float]:
     """Whole rounds through the frames, so that each weighs the same."""
     for _ in range(_WARM_UP_RUNS):
-        detector.detect(frames[0])
+        detector.detect(frames[0][0])
     times: list[float] = []
     deadline = time.perf_counter() + seconds
     while len(times) < MIN_RUNS or time.perf_counter() < deadline:
-        for frame in frames:
+        for grey, chroma in frames:
             start = time.perf_counter()
-            detector.detect(frame)
+            detector.detect(grey, chroma=chroma)
             times.append(time.perf_counter() - start)
     return times
 
@@ -151,7 +151,7 @@ def _first_result(model: Path, min_size: float | None, frame: Pixels) -> tuple[f
 
 
 def _stages(
-    model: Path, min_size: float | None, frames: Sequence[Pixels]
+    model: Path, min_size: float | None, frames: Sequence[Frame]
 ) -> tuple[dict[str, float], dict[str, float]]:
     rounds = math.ceil(_PROFILED_RUNS / len(frames))
     profile = profile_stages(model, list(frames) * rounds, min_size)

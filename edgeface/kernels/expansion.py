@@ -82,10 +82,10 @@ def kernel_values_graph(kernel: Kernel, vectors: Floats, x: Var, squares: Var | 
         base = op.gemm(x, stored, constant([kernel.coef0]), alpha=float(kernel.gamma), transB=1)
         return op.pow(base, constant(kernel.degree))
     offsets = -kernel.gamma * np.square(vectors, dtype=np.float64).sum(axis=1)
-    products = op.gemm(x, stored, constant(offsets), alpha=2.0 * kernel.gamma, transB=1)
     if squares is None:
         squares = op.reduce_sum_square(x, op.const([1]))
-    return op.exp(op.sub(products, op.mul(squares, constant(kernel.gamma))))
+    products = op.gemm(x, stored, squares, alpha=2.0 * kernel.gamma, beta=-float(kernel.gamma), transB=1)
+    return op.exp(op.add(products, constant(offsets)))
 
 
 def expand(expansion: Expansion, x: Floats) -> Floats:

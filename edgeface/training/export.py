@@ -7,6 +7,7 @@ import onnx
 from numpy.typing import NDArray
 
 from edgeface.common.files import write_atomically
+from edgeface.detection.features import FilterBank
 from edgeface.detection.model import Model, detect, detect_graph
 from edgeface.detector import Detector
 from edgeface.errors import ModelError
@@ -16,6 +17,8 @@ from edgeface.runtime.session import FORMATS
 
 # Pixels for the box, then score and degrees: what float32 arithmetic in another order may change.
 TOLERANCE = np.array([0.3, 0.3, 0.3, 0.3, 0.01, 0.5])
+# In a verifier of whole numbers, such a change can tip a byte of a map, and that byte others.
+INTEGER_TOLERANCE = np.array([1, 1, 1, 1, 0.03, 2])
 CHECKED_SCORE = 0.02
 
 
@@ -37,6 +40,9 @@ def export(model: Model, path: Path) -> int:
 def check(model: Model, compiled: bytes) -> None:
     """On pictures that take every path through the search, and on ones with nothing to find."""
     detector = Detector(compiled, threshold=0)
+    front_end = model.verifier.front_end
+    in_bytes = isinstance(front_end, FilterBank) and any(layer.units for layer in front_end.layers)
+    tolerance = INTEGER_TOLERANCE if in_bytes else TOLERANCE
     sample = load_picture(SAMPLE)
     grey, chroma = to_planes(sample)
     cases: list[tuple[NDArray[np.uint8], float | None, NDArray[np.uint8] | None]] = [
@@ -50,7 +56,7 @@ def check(model: Model, compiled: bytes) -> None:
         reference = np.column_stack(detect(model, image, min_size, threshold=0, chroma=colour))
         faces = detector.detect(image, min_size=min_size, chroma=colour)
         graph = np.array([[*face.box, face.score, face.yaw] for face in faces]).reshape(-1, 6)
-        close = (np.abs(reference[:, None] - graph[None]) <= TOLERANCE).all(axis=2)
+        close = (np.abs(reference[:, None] - graph[None]) <= tolerance).all(axis=2)
         # A window right at a stage's threshold may fall either way; it is then no face worth reporting.
         agreed = (
             close.any(axis=1) | (reference[:, 4] < CHECKED_SCORE),

@@ -19,8 +19,9 @@ from edgeface.detection.tuning.augmentation import Places
 from edgeface.detection.tuning.corpus import YAW, Source, read_corpus
 from edgeface.detection.tuning.lookalikes import write_lookalikes
 from edgeface.detection.tuning.mosaics import draw_batch
-from edgeface.detection.tuning.proposals import FACE, PHOTO, PLACE, mine_proposals
+from edgeface.detection.tuning.proposals import FACE, PHOTO, PLACE, Mistakes, mine_proposals
 from edgeface.detection.tuning.proposer import ProposerNetwork, tune_proposer
+from edgeface.detection.tuning.rounding import round_bank, round_search
 from edgeface.detection.tuning.verifier import VerifierNetwork, draw_patch, tune_verifier
 
 SOURCES = {"people": Source(1, 0.7), "lookalikes": Source(0, 0.3)}
@@ -73,7 +74,7 @@ def test_a_finished_run_resumes_as_it_was(proposer, places, work):
 
 
 def test_a_second_round_starts_where_the_first_ended(proposer, places, work):
-    second = tune_proposer(places, 1, work / "second.pt", work / "proposer.pt")
+    second = tune_proposer(places, 1, work / "second.pt", network.Start(work / "proposer.pt", 0.2))
     assert_allclose(second.machine.vectors.detach(), proposer.machine.vectors.detach(), atol=1e-3)
 
 
@@ -93,6 +94,32 @@ def test_the_proposer_becomes_a_scan_that_says_the_same(proposer, places):
         odds = proposer.machine(descriptors)[0]
     assert_allclose(windows.descriptors, descriptors, atol=0.05, rtol=0.01)
     assert_allclose(scan.reject(tuned.stages[0], windows)[1], odds, atol=0.05)
+
+
+def test_rounded_filters_say_about_the_same(proposer, places):
+    batch, search = draw_batch(places, 8, 128, random.Random(0)), proposer.scan(0).search
+    planes = Planes(batch.grey[:, None].clip(0, 255), batch.chroma.transpose(0, 3, 1, 2).round())
+    first, limits = Planes(*(plane[:1] for plane in planes)), Limits(search.sizes.smallest_face, 128, 128)
+    rounded = round_search(search, planes)
+    exact, whole = (each.run(first, limits).windows.descriptors for each in (search, rounded))
+    assert np.abs(whole - exact).mean() < 0.1 * exact.mean()
+    assert not rounded.down[0][0].filters.sum(axis=(2, 3)).any()
+
+    bank, patches = (
+        VerifierNetwork().verifier().front_end,
+        Planes(planes.grey[..., :41, :41], planes.chroma[..., :11, :11]),
+    )
+    exact, whole = (features.describe(each, patches) for each in (bank, round_bank(bank, patches)))
+    assert 0 < np.abs(whole - exact).mean() < 0.2 * exact.mean()
+
+
+def test_mistakes_are_drawn_and_right_answers_are_not(places):
+    missed, found, false, doubted = (
+        [0, face, x, 5, 30, 0, odds] for x, (face, odds) in enumerate([(0, -9), (1, 9), (-1, 9), (-1, -9)])
+    )
+    mistakes, rng = Mistakes(places.photos, np.float32([missed, found, false, doubted])), random.Random(0)
+    assert {mistakes.face(rng)[1][0] for _ in range(100)} == {0, 2}
+    assert np.isfinite(draw_batch(places, 4, 128, rng, mistakes).grey).all()
 
 
 def test_proposals_on_turned_pictures_are_placed_in_the_photograph(places, proposals):

@@ -28,7 +28,7 @@ def test_frames_are_cropped_and_not_stretched(tmp_path):
     picture = Image.new("L", (400, 100))
     picture.paste(255, (175, 25, 225, 75))
     picture.save(tmp_path / "square.png")
-    white = as_frame(tmp_path / "square.png", (80, 60)) > 127
+    white = as_frame(tmp_path / "square.png", (80, 60))[0] > 127
     assert white.shape == (60, 80)
     assert white.any(axis=0).sum() == white.any(axis=1).sum() == 30
 

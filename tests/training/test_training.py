@@ -21,6 +21,7 @@ from edgeface.graphs import store
 from edgeface.training import train as training
 from edgeface.training.datasets import read_dataset
 from edgeface.training.export import export
+from edgeface.training.filters import SHIPPED_FILTERS, Filters
 from edgeface.training.recipe import read_recipe
 from edgeface.training.workers import gather
 
@@ -78,6 +79,17 @@ def test_the_paper_recipe_exports_and_detects(tiny_data, tiny_recipe, tmp_path, 
     assert model.verifier.machine.projections[0].kernel.name == "poly"
     faces = Detector(tmp_path / "paper.onnx").detect(tiny_data / "two-people-2.png")
     assert len(faces) == len(Detector().detect(tiny_data / "two-people-2.png")) > 0
+
+
+def test_a_tuned_scan_keeps_the_filters_own_reduced_set(tiny_data, tiny_recipe, tmp_path, pilots):
+    tiny = read_recipe(str(tiny_recipe))
+    recipe = replace(tiny, scan=replace(tiny.scan, tuned=True), verifier=replace(tiny.verifier, rounds=0))
+    model = training.train(read_dataset(tiny_data), recipe, tmp_path / "tuned.npz")
+    early, last = (stage.machine.vectors for stage in model.scan.stages)
+    np.testing.assert_array_equal(last, store.load(Filters, SHIPPED_FILTERS).reduced_set.vectors)
+    assert len(early) == 4
+    export(model, tmp_path / "tuned.onnx")
+    assert_finds_the_pilots(tmp_path / "tuned.onnx", pilots)
 
 
 def test_mining_on_dask_gives_the_same_samples(shipped, tiny_data):

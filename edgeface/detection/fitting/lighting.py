@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 from edgeface.detection.fitting.patches import Bytes, Floats
 
 
-def relight(patches: Bytes, rng: np.random.Generator, strength: float = 1.0, defocus: float = 2.0) -> Floats:
+def relight(patches: Bytes, rng: np.random.Generator, strength: float = 1.0) -> Floats:
     """Vary patches (n, height, width) at random. Zero, the outside of a picture, stays zero.
 
-    `strength` scales the chance of each effect. `defocus` is the widest blur's sigma in pixels.
+    `strength` scales the chance of each effect.
     """
     count, height, width = patches.shape
     grey = np.asarray(patches / np.float32(255), np.float32)
@@ -39,7 +39,7 @@ def relight(patches: Bytes, rng: np.random.Generator, strength: float = 1.0, def
     grey[rows] += haze * (uniform(0.2, 0.9, rows) - grey[rows])
 
     rows = some(0.15)  # far out of focus
-    sigma = uniform(0.3 * defocus, defocus, rows)
+    sigma = uniform(0.6, 2, rows)  # pixels
     grey[rows] = _smoothing(height, sigma) @ grey[rows] @ _smoothing(width, sigma).transpose(0, 2, 1)
 
     for _ in range(2):  # soft focus and motion

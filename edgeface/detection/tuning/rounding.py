@@ -1,0 +1,59 @@
+"""Round tuned filters to whole numbers, with steps that suit the maps of sample pictures."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from edgeface.detection.features import FilterBank, Floats, Layer, Planes, filter_maps, logarithm
+from edgeface.detection.one_pass import OnePassSearch, add_coarser
+from edgeface.graphs.integers import round_filters, step_for
+
+LOG_STEP = 1 / 64  # the logarithm of white is then 241
+FIRST_BITS = 9  # of the first layer's filters, whose sums then are exact in float32
+
+
+def round_search(search: OnePassSearch, samples: Planes[Floats]) -> OnePassSearch:
+    """The samples are levels, with their chroma at the search's stride."""
+    first = _snapped(search.down[0][0])
+    maps, down, levels = filter_maps([first], logarithm(samples.grey, search.knee), None), [], []
+    for layers in search.down[0][1:], *search.down[1:]:
+        rounded, maps = _round_layers(layers, maps, samples.chroma)
+        down.append(rounded)
+        levels.append(maps)
+    up: tuple[Layer, ...] = ()
+    for layer, finer in zip(search.up[::-1], levels[-2::-1], strict=True):
+        rounded, maps = _round_layers([layer], add_coarser(finer, maps), None)
+        up = rounded + up
+    return replace(search, down=((first, *down[0]), *down[1:]), up=up, log_step=LOG_STEP)
+
+
+def round_bank(bank: FilterBank, samples: Planes[Floats]) -> FilterBank:
+    """The layers up to the one that meets the chroma stay as they are: they are narrow, and gain nothing."""
+    kept = 1 + max(number for number, layer in enumerate(bank.layers) if layer.chroma)
+    maps = filter_maps(bank.layers[:kept], logarithm(samples.grey, bank.knee), samples.chroma)
+    return replace(bank, layers=bank.layers[:kept] + _round_layers(bank.layers[kept:], maps, None)[0])
+
+
+def _round_layers(
+    layers: Sequence[Layer], maps: Floats, chroma: Floats | None
+) -> tuple[tuple[Layer, ...], Floats]:
+    """Also returns the last layer's maps, unrounded."""
+    rounded = []
+    for layer in layers:
+        before, maps = step_for(maps), filter_maps([layer], maps, chroma)
+        tints = layer.chroma.filters / before if layer.chroma else layer.filters[:, :0]
+        both, units = round_filters(np.hstack([layer.filters, tints]), before, step_for(maps))
+        filters, tints = np.hsplit(both, [layer.filters.shape[1]])
+        colour = layer.chroma and replace(layer.chroma, filters=tints)
+        rounded.append(replace(layer, filters=filters, chroma=colour, units=units))
+    return tuple(rounded), maps
+
+
+def _snapped(layer: Layer) -> Layer:
+    """Each filter still sums to zero."""
+    steps = 2 ** (np.ceil(np.log2(np.abs(layer.filters).max(axis=(1, 2, 3)))) - FIRST_BITS)
+    running = np.rint(layer.filters.reshape(len(steps), -1).cumsum(axis=1) / steps[:, None])
+    filters = (np.diff(running, prepend=0) * steps[:, None]).reshape(layer.filters.shape)
+    bias = np.rint(layer.bias / (steps * LOG_STEP)) * (steps * LOG_STEP)
+    return replace(layer, filters=filters.astype(np.float32), bias=bias.astype(np.float32))

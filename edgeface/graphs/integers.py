@@ -1,0 +1,89 @@
+"""Filters in whole numbers: maps as bytes and filters as int8, which every processor sums alike, and sooner.
+
+Steps are powers of two, so converting to and from floats is exact too.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from spox import Var
+
+from edgeface.graphs.opset import op
+from edgeface.graphs.parts import Stored
+
+Floats = NDArray[np.float32]
+
+# Without dot-product instructions, x86 adds two products in 16 bits; larger filters could overflow that.
+LARGEST_FILTER = 63
+UNCLIPPED = 0.9999  # the share of a map's values that must fit in a byte
+
+
+@Stored("units")
+@dataclass(frozen=True)
+class Units:
+    """What a 1 stands for in a layer of whole numbers."""
+
+    filters: Floats  # (outputs,)
+    inputs: float
+    outputs: float
+
+
+def step_for(maps: Floats) -> float:
+    """From samples of rectified maps."""
+    return float(2 ** np.ceil(np.log2(np.quantile(maps, UNCLIPPED) / 255)))
+
+
+def round_filters(filters: Floats, inputs: float, outputs: float) -> tuple[NDArray[np.int8], Units]:
+    """`filters` is (outputs, inputs, size, size), and the others are the steps of the maps."""
+    units = np.abs(filters).max(axis=(1, 2, 3)).clip(1e-9) / np.float32(LARGEST_FILTER)
+    return np.rint(filters / units[:, None, None, None]).astype(np.int8), Units(units, inputs, outputs)
+
+
+def to_bytes(values: Floats, step: float) -> Floats:
+    """No byte is negative, so this also rectifies."""
+    return np.asarray(np.rint(values / np.float32(step)).clip(0, 255), np.float32)
+
+
+def to_bytes_graph(values: Var, step: float) -> Var:
+    return op.quantize_linear(values, *_scale(step))
+
+
+def from_bytes_graph(counts: Var, step: float) -> Var:
+    """onnxruntime drops a conversion and its reverse, and adds two maps as bytes."""
+    return op.dequantize_linear(counts, *_scale(step))
+
+
+def respond(sums: Floats, bias: Floats, units: Units) -> Floats:
+    """From the filters' sums (..., outputs) over bytes to rectified responses."""
+    responses = (sums + _whole(bias, units)) * (np.float32(units.inputs) * units.filters)
+    return to_bytes(responses, units.outputs) * np.float32(units.outputs)
+
+
+def filter_graph(
+    maps: Var, filters: NDArray[np.int8], bias: Floats, units: Units, shortcut: bool = False, **geometry: Any
+) -> Var:
+    """Rectified responses. With `shortcut`, the maps are added first, so the responses keep their sign."""
+    given = to_bytes_graph(maps, units.inputs)
+    scale = _scale(2 * units.outputs, zero=128) if shortcut else _scale(units.outputs)
+    counts = op.qlinear_conv(
+        given,
+        *_scale(units.inputs),
+        *(op.const(filters), op.const(units.filters), op.const(np.zeros(len(bias), np.int8))),
+        *scale,
+        op.const(_whole(bias, units).astype(np.int32)),
+        **geometry,
+    )
+    if shortcut:
+        total = op.add(op.dequantize_linear(counts, *scale), from_bytes_graph(given, units.inputs))
+        counts = to_bytes_graph(total, units.outputs)
+    return from_bytes_graph(counts, units.outputs)
+
+
+def _whole(bias: Floats, units: Units) -> Floats:
+    return np.rint(bias / units.filters / np.float32(units.inputs))
+
+
+def _scale(step: float, zero: int = 0) -> tuple[Var, Var]:
+    return op.const(step, np.float32), op.const(zero, np.uint8)
