@@ -6,6 +6,7 @@ The film is from watch_film.py. Every run is a process of its own, so loading th
 """
 
 import argparse
+import compileall
 import http.client
 import itertools
 import json
@@ -26,6 +27,7 @@ from urllib.parse import quote
 
 import numpy as np
 
+import edgeface
 from edgeface.common.files import scratch_folder
 from edgeface.face import Face
 from edgeface.watch.config import SourceConfig, load_config
@@ -183,6 +185,7 @@ def main() -> None:
             print(json.dumps(JOBS[arguments.job](film, folder)))
         return
     if arguments.only in (None, "cpu"):
+        compileall.compile_dir(edgeface.__path__[0], quiet=1)  # as pip does on installing
         # Each pair takes turns on one core, so that whatever slows one slows the other.
         cores = os.sched_getaffinity(0)
         os.sched_setaffinity(0, {min(cores)})
