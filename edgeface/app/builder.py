@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from edgeface.common.extras import needs
+from edgeface.common.files import make_folder
 from edgeface.errors import DataError, EdgefaceError
 
 log = logging.getLogger(__name__)
@@ -129,7 +130,7 @@ def _build(order: dict[str, Any]) -> dict[str, Any]:
         with needs("train"):
             from edgeface.recognition.household import update
 
-            folder.mkdir(0o750, parents=True, exist_ok=True)
+            make_folder(folder, 0o750)
             detector = Detector(order["model"])
             report = update(folder, Path(order["gallery"]), order["remove"], order["rename"], detector)
     except (EdgefaceError, OSError) as error:

@@ -14,6 +14,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from edgeface.common.files import make_folder
 from edgeface.errors import EdgefaceError, SettingError
 
 log = logging.getLogger(__name__)
@@ -223,7 +224,7 @@ class History:
             wal = Path(f"{self._path}-wal")
             return f"{address}?{'mode=ro' if wal.exists() and wal.stat().st_size else 'immutable=1'}"
         try:
-            self._path.parent.mkdir(0o750, parents=True, exist_ok=True)
+            make_folder(self._path.parent, 0o750)
         except OSError as error:
             raise HistoryError(f"{self._path.parent}: {error.strerror}") from None
         return address

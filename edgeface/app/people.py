@@ -4,7 +4,7 @@ import shutil
 import unicodedata
 from pathlib import Path
 
-from edgeface.common.files import write_atomically
+from edgeface.common.files import make_folder, write_atomically
 from edgeface.errors import DataError
 from edgeface.recognition.folders import NOT_PEOPLE, media, person_name, subfolders
 
@@ -44,7 +44,7 @@ class People:
     def add(self, name: str, file: str, jpeg: bytes) -> None:
         folder = next(iter(self._folders(name)), self.folder / name)
         for level in (self.folder, folder):
-            level.mkdir(0o750, parents=True, exist_ok=True)
+            make_folder(level, 0o750)
         write_atomically(folder / file, jpeg)
 
     def rename(self, old: str, new: str) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from PIL import Image
 
 from edgeface.cli.layouts import Result
-from edgeface.common.files import write_new
+from edgeface.common.files import make_folder, write_new
 from edgeface.drawing import draw_faces
 
 _KEPT_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".bmp": "BMP", ".webp": "WEBP"}
@@ -20,7 +20,7 @@ class ResultPictures:
     """Writes each result under the name that its picture has within the searched folder."""
 
     def __init__(self, folder: Path, searched: Iterable[Path]) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
+        make_folder(folder)
         self._folder, self._searched = folder, frozenset(searched)
         self._written: set[Path] = set()
 
@@ -41,7 +41,7 @@ class ResultPictures:
         encoded = io.BytesIO()
         draw_faces(picture, result.faces).save(encoded, _KEPT_FORMATS[suffix.lower()], quality=90)
 
-        wanted.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(wanted.parent)
         for number in itertools.count(1):
             target = wanted.with_name(f"{stem}{suffix}" if number == 1 else f"{stem}-{number}{suffix}")
             if target not in self._written and _claim(target, encoded.getvalue()):

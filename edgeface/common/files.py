@@ -46,9 +46,15 @@ def write_new(path: Path, data: bytes) -> None:
 def status_of(path: StrPath) -> os.stat_result | None:
     """None if nothing is there. A path at which nothing can be, such as a loop of links, raises OSError."""
     try:
-        return Path(path).stat()
+        return os.stat(path)  # noqa: PTH116 (Path would drop a closing slash)
     except FileNotFoundError:
         return None
+
+
+def make_folder(path: Path, mode: int = 0o777) -> None:
+    """And those above it. Where `mkdir` says "File exists" of a loop of links or a file, this says why."""
+    status_of(f"{path}{os.sep}")
+    path.mkdir(mode, parents=True, exist_ok=True)
 
 
 @contextmanager
@@ -66,8 +72,7 @@ def scratch_folder() -> Iterator[Path]:
 @contextmanager
 def _written_beside(target: Path, data: bytes, mode: int | None, given: StrPath) -> Iterator[Path]:
     """A hidden file with the whole of `data`. Any failure is reported under the name that was `given`."""
-    if status_of(target.parent) is None:
-        target.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(target.parent)
     partial = target.with_name(f".edgeface-{os.urandom(6).hex()}.part")
     try:
         descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if mode is None else mode)

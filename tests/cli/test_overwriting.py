@@ -53,7 +53,7 @@ def contents(folder):
         ("enroll data -o data/Ada/1.jpg", "not replaced"),
         ("evaluate data --report .", "not a report"),
         ("evaluate data --report loop", "symbolic links"),
-        ("detect data -o loop", "loop"),
+        ("detect data -o loop", "symbolic links"),
     ],
 )
 def test_the_command_is_refused_and_nothing_changes(folder, command, cause):

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
+from edgeface.common.files import make_folder
 from edgeface.errors import SettingError
 from edgeface.watch.config import ONLY_CAMERA
 from edgeface.watch.outputs.base import OutputError
@@ -42,7 +43,7 @@ class Store:
         self._open: set[Path] = set()
         self._lock = threading.Lock()
         try:
-            self.folder.mkdir(0o750, parents=True, exist_ok=True)
+            make_folder(self.folder, 0o750)
         except OSError as error:
             if error.errno in NO_SPACE:
                 return  # each file that cannot be saved is reported
@@ -72,7 +73,7 @@ class Store:
         With a label it has an ordinary name, for a file that is of use even if a crash cuts it short.
         """
         for folder in (self.folder, self.folder / kind):
-            folder.mkdir(0o750, parents=True, exist_ok=True)
+            make_folder(folder, 0o750)
         hidden = f".{_signed(time, os.urandom(4).hex())}{UNFINISHED}"
         path = self.folder / kind / (hidden if label is None else _signed(time, label) + SUFFIXES[kind])
         self._open.add(path)
