@@ -32,7 +32,7 @@ from edgeface.training.evaluation import Detections, score
 BUDGETS = (0.01, 0.1, 0.35)  # false positives a picture
 PLOTTED_BUDGET = 0.1
 FIELD = (
-    "edgeface edgeface:20 edgeface:26 edgeface:36 edgeface:44 yunet yunet:0.5 yunet:0.25 dlib dlib:1 haar lbp"
+    "edgeface edgeface:24 edgeface:28 edgeface:36 edgeface:48 yunet yunet:0.5 yunet:0.25 dlib dlib:1 haar lbp"
 )
 
 

@@ -60,6 +60,7 @@ LATER_SOURCES, PROFILES = SOURCES | {"london": Source(faces=0.03, others=0, port
 DRAFT_STEPS, PROPOSER_STEPS, VERIFIER_STEPS = 4000, (52_000, 5000, 44_000), (44_000, 6500, 40_000, 6000)
 GENTLY, BRISKLY = 0.2, 0.6  # the paces of short and of long later rounds
 LOOKALIKES, MINING_RUNS, FITTED_PICTURES = 1200, (60_000, 35_000, 50_000), 9000
+KEEP = 0.988, 0.975
 MINING_ODDS, ROUNDING_SAMPLES = -1.7, 1000
 LEAST_QUALITY = 0.6  # of a face for the SVMs, which know no doubt
 
@@ -183,7 +184,9 @@ def main() -> None:
     pictures = draw_pictures(photos, round(effort * FITTED_PICTURES), YawEstimator(tuned))
     del photos, fitted, tuning
     recipe = Recipe(
-        filters=str(arguments.filters), scan=ScanRecipe(tuned=True), false_alarms_per_megapixel=0.03
+        filters=str(arguments.filters),
+        scan=ScanRecipe(tuned=True, keep=KEEP),
+        false_alarms_per_megapixel=0.03,
     )
     export(train(pictures, recipe, work / "edgeface.npz"), arguments.model)
 

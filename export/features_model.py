@@ -19,15 +19,17 @@ from edgeface.common.files import write_atomically
 from edgeface.comparison import SHIPPED_FEATURES, Comparer
 from edgeface.graphs import store
 from edgeface.images.labelled import Picture
+from edgeface.recognition.calibration import TailRule
 from edgeface.recognition.components.model import SHIPPED_COMPONENTS, ComponentModel
 from edgeface.recognition.learned.background import SHIPPED_BACKGROUND, Background
-from edgeface.recognition.learned.embedding import Describer, embed, learned_model
+from edgeface.recognition.learned.embedding import WINDOW, Describer, embed, learned_model
 from edgeface.recognition.learned.network import Network
-from edgeface.recognition.tuning.embedding import train_embedding
+from edgeface.recognition.tuning.embedding import train_embedding, views
 from edgeface.recognition.tuning.faces import Faces, cut_faces, join
 from edgeface.recognition.tuning.locator import landmark_errors, train_locator
-from edgeface.recognition.tuning.projection import describe, fit_embedding, varied
-from edgeface.recognition.tuning.thresholds import People, choose_likeness, choose_offset
+from edgeface.recognition.tuning.network import in_whole_numbers
+from edgeface.recognition.tuning.projection import at_a_camera, describe, fit_embedding, varied
+from edgeface.recognition.tuning.thresholds import People, choose_likeness, choose_offset, strangers_named
 from edgeface.recognition.values import quantise
 from edgeface.training.datasets import read_dataset
 
@@ -45,7 +47,7 @@ IDENTITY_SETS = ("lfw", "cfp", "fgnet", "bollywood", "pins")
 # The projections see people with this many pictures or more, and at most so many of each.
 LEAST_PICTURES, MOST_PICTURES = 3, 8
 BACKGROUND = {"lfw": 1100, "fairface": 1200}
-HOUSEHOLDS = 48
+HOUSEHOLDS, CAMERAS, ROUNDING_SAMPLES = 96, 10, 300
 
 
 def read_faces(name: str, sets: Path, data: Path, work: Path) -> Faces:
@@ -120,6 +122,8 @@ def main() -> None:
         arguments.steps,
         lambda *rest: train_embedding(known(), fitted["fairface"], *rest),
     )
+    some = fitted["lfw"][rng.permutation(len(fitted["lfw"]))[:ROUNDING_SAMPLES]]
+    network = in_whole_numbers(network, WINDOW, views(some, rng))
     reductions = tuple(store.load(ComponentModel, SHIPPED_COMPONENTS).reductions.values())
     describer = Describer(locator, network, reductions)
 
@@ -152,6 +156,10 @@ def main() -> None:
         arguments.output / SHIPPED_BACKGROUND.name,
     )
     print(f"{likeness}; offset {offset:.3f}, which names {right:.1%} of held-out pictures rightly")
+    cameras = [people(at_a_camera(held_out["london"], seed)) for seed in range(CAMERAS)]
+    for size in 1, 5:
+        share = strangers_named(cameras, TailRule(background.expanded(), offset), size, rng)
+        print(f"held-out people at made-up cameras, {size} enrolled: {share:.1%} of strangers named")
     for name in ("lfw", "cfp", "fgnet", "fairface"):
         median, worst = np.quantile(landmark_errors(held_out[name][np.arange(100)], locator), [0.5, 0.95])
         print(f"{name}: landmark error in face heights: median {median:.1%}, 95th centile {worst:.1%}")

@@ -34,7 +34,7 @@ _PATH = click.Path(path_type=Path, readable=False)  # an unreadable file must no
     "--min-size",
     metavar="PX",
     type=float,
-    help="Smallest face height. Default: a hundredth of the shorter side, from 16 to 48.",
+    help="Smallest face height. Default: an eightieth of the shorter side, from 18 to 56.",
 )
 @click.option("--max-size", metavar="PX", type=float, help="Largest face height.")
 @click.option("--threshold", metavar="T", type=float, help="Lowest score, 0 to 1. Default: the model's.")

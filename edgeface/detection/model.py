@@ -20,6 +20,7 @@ from edgeface.detection.scan import Scan
 from edgeface.detection.stages import Stages
 from edgeface.detection.terms import floats
 from edgeface.detection.verifier import Verifier
+from edgeface.graphs.constants import share_constants
 from edgeface.graphs.opset import build, op
 from edgeface.graphs.parts import Stored
 
@@ -136,13 +137,14 @@ def detect_graph(model: Model, metadata: dict[str, str]) -> onnx.ModelProto:
         candidates = rescoring.rescore_graph(
             model.rescoring, judges, searched.planes, again, candidates, doubtful
         )
-        stages.end("rescoring", [*candidates, doubtful], alive=("doubtful", doubtful))
+        stages.end("rescoring", candidates)
     threshold = _given_or(options["threshold"], lambda: floats(model.threshold))
     found = reporting.report_graph(model.reporting, image, candidates, limits, threshold)
     stages.end("faces", found, alive=("faces", found.boxes))
 
     proto = build({"image": image, **options}, found._asdict() | stages.markers)
     alive_nodes = stages.name_nodes(proto.graph)
+    share_constants(proto.graph)
     described = {
         "edgeface.threshold": repr(model.threshold),
         "edgeface.smallest_face": repr(search.sizes.smallest_face),

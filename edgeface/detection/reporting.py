@@ -30,7 +30,7 @@ class Reporting:
 
 
 # What new models get; a stored one states its own.
-REPORTING = Reporting(size_slack=0.8, overlap=0.3, certain_odds=5.0, damping=0.2, least_visible=2)
+REPORTING = Reporting(size_slack=0.75, overlap=0.3, certain_odds=5.0, damping=0.2, least_visible=2)
 
 
 class Candidates(NamedTuple, Generic[Value]):

@@ -1,4 +1,4 @@
-"""Judge doubtful candidates again, on further patches cut at their corrected boxes."""
+"""Judge doubtful candidates and turned heads again, on further patches cut at their corrected boxes."""
 
 from dataclasses import dataclass
 
@@ -21,17 +21,31 @@ from edgeface.graphs.parts import Stored
 class Rescoring:
     doubt: tuple[float, float]  # the least and the most log odds
     zooms: tuple[float, ...]  # the sides of the further patches, relative to the usual one
+    # Past these degrees a yaw depends much on how the patch was cut, so even a sure face is judged again,
+    # and the yaws are averaged like the odds. 0 for neither.
+    turned: float = 0.0
+
+
+# What new models with filters get; a stored one states its own.
+RESCORING = Rescoring(doubt=(1.5, 4.5), zooms=(0.93, 1.07), turned=45.0)
 
 
 def doubtful(rescoring: Rescoring, candidates: Candidates[Floats]) -> NDArray[np.intp]:
     best: NDArray[np.intp] = candidates.best
     odds = candidates.odds[best, 0]
-    return best.compress((odds > rescoring.doubt[0]) & (odds < rescoring.doubt[1]))
+    unsure = odds < rescoring.doubt[1]
+    if rescoring.turned:
+        unsure |= np.abs(candidates.yaw[best, 0]) > rescoring.turned
+    return best.compress((odds > rescoring.doubt[0]) & unsure)
 
 
 def doubtful_graph(rescoring: Rescoring, candidates: Candidates[Var]) -> Var:
     odds, (least, most) = op.gather(candidates.odds, candidates.best), map(floats, rescoring.doubt)
-    return op.gather(candidates.best, rows_where_graph(op.and_(op.greater(odds, least), op.less(odds, most))))
+    unsure = op.less(odds, most)
+    if rescoring.turned:
+        degrees = op.abs(op.gather(candidates.yaw, candidates.best))
+        unsure = op.or_(unsure, op.greater(degrees, floats(rescoring.turned)))
+    return op.gather(candidates.best, rows_where_graph(op.and_(op.greater(odds, least), unsure)))
 
 
 def rescore(
@@ -42,16 +56,21 @@ def rescore(
     candidates: Candidates[Floats],
     rows: NDArray[np.intp],
 ) -> Candidates[Floats]:
-    """Average these rows' odds with the further ones, and sort the best afresh."""
-    odds, (boxes, turns) = candidates.odds.copy(), corrected.places
+    """Average these rows' verdicts with the further ones, and sort the best afresh."""
+    odds, yaw, (boxes, turns) = candidates.odds.copy(), candidates.yaw.copy(), corrected.places
     for zoom in rescoring.zooms:
         patches = verifier.patches.cut(
             planes, Places(boxes[rows] * np.array([1, 1, zoom, zoom], np.float32), turns[rows])
         )
-        odds[rows] += judge(verifier, describe(verifier.front_end, patches), corrected.scores[rows]).odds
-    odds[rows] /= 1 + len(rescoring.zooms)
+        further = judge(verifier, describe(verifier.front_end, patches), corrected.scores[rows])
+        odds[rows] += further.odds
+        yaw[rows] += further.yaw
+    for sums in odds, yaw:
+        sums[rows] /= 1 + len(rescoring.zooms)
     order = np.argsort(-odds[candidates.best, 0], kind="stable")
-    return candidates._replace(odds=odds, best=candidates.best[order])
+    return candidates._replace(
+        odds=odds, yaw=yaw if rescoring.turned else candidates.yaw, best=candidates.best[order]
+    )
 
 
 def rescore_graph(
@@ -62,15 +81,29 @@ def rescore_graph(
     candidates: Candidates[Var],
     rows: Var,
 ) -> Candidates[Var]:
-    count, table = len(rescoring.zooms), op.concat([*corrected.places, corrected.scores], axis=1)
-    factors = np.ravel([[1, 1, zoom, zoom, 1, 1, 1] for zoom in rescoring.zooms])
-    copies = op.mul(op.tile(op.gather(table, rows), op.const([1, count])), floats(factors))
-    copies = op.reshape(copies, op.const([-1, 7]))
-    patches = verifier.patches.cut_graph(planes, Places(pick(copies, 0, 1, 2, 3), pick(copies, 4, 5)))
-    further = judge_graph(verifier, describe_graph(verifier.front_end, patches), pick(copies, 6)).odds
-    every = op.concat([op.gather(candidates.odds, rows), op.reshape(further, op.const([-1, count]))], axis=1)
-    means = op.reduce_mean(every, op.const([1]))
-    odds = op.scatter_elements(candidates.odds, op.unsqueeze(rows, op.const([1])), means)
-    best = candidates.best
-    _, order = op.top_k(op.reshape(op.gather(odds, best), op.const([-1])), op.shape(best))
-    return candidates._replace(odds=odds, best=op.gather(best, order))
+    count, before = len(rescoring.zooms), [candidates.odds, candidates.yaw, candidates.best]
+
+    def averaged(first: Var, further: Var) -> Var:
+        every = op.concat([op.gather(first, rows), op.reshape(further, op.const([-1, count]))], axis=1)
+        means = op.reduce_mean(every, op.const([1]))
+        return op.scatter_elements(first, op.unsqueeze(rows, op.const([1])), means)
+
+    def again() -> list[Var]:
+        table = op.concat([*corrected.places, corrected.scores], axis=1)
+        factors = np.ravel([[1, 1, zoom, zoom, 1, 1, 1] for zoom in rescoring.zooms])
+        copies = op.mul(op.tile(op.gather(table, rows), op.const([1, count])), floats(factors))
+        copies = op.reshape(copies, op.const([-1, 7]))
+        patches = verifier.patches.cut_graph(planes, Places(pick(copies, 0, 1, 2, 3), pick(copies, 4, 5)))
+        further = judge_graph(verifier, describe_graph(verifier.front_end, patches), pick(copies, 6))
+        odds, best = averaged(candidates.odds, further.odds), candidates.best
+        yaw = averaged(candidates.yaw, further.yaw) if rescoring.turned else op.identity(candidates.yaw)
+        _, order = op.top_k(op.reshape(op.gather(odds, best), op.const([-1])), op.shape(best))
+        return [odds, yaw, op.gather(best, order)]
+
+    # Most pictures have no such row, and operators cost time even on none.
+    odds, yaw, best = op.if_(
+        op.cast(op.size(rows), to=np.bool_),
+        then_branch=again,
+        else_branch=lambda: [*map(op.identity, before)],
+    )
+    return candidates._replace(odds=odds, yaw=yaw, best=best)

@@ -1,9 +1,11 @@
 """Name a graph's nodes after the stage that they serve, so that a profile can be read by stage."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import onnx
 from spox import Var
+
+from edgeface.graphs.constants import with_subgraphs
 
 
 class Stages:
@@ -32,22 +34,16 @@ class Stages:
             while waiting:
                 node = producers.get(waiting.pop())
                 if node is not None and node.output[0] not in renamed:
-                    node.name = f"{stage}/{node.name}"
+                    for inner in with_subgraphs([node]):
+                        inner.name = f"{stage}/{inner.name}"
                     renamed |= {output: f"{stage}/{output}" for output in node.output}
-                    waiting += [name for inner in _with_subgraphs([node]) for name in inner.input]
+                    waiting += [name for inner in with_subgraphs([node]) for name in inner.input]
         alive = {label: producers[producers[marker].input[0]].name for label, marker in self._alive.items()}
         for marker in self.markers:
             graph.node.remove(producers[marker])
         del graph.output[len(public) :]
         del graph.value_info[:]
-        for node in _with_subgraphs(graph.node):
+        for node in with_subgraphs(graph.node):
             node.input[:] = [renamed.get(name, name) for name in node.input]
             node.output[:] = [renamed.get(name, name) for name in node.output]
         return alive
-
-
-def _with_subgraphs(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
-    for node in nodes:
-        yield node
-        for attribute in node.attribute:
-            yield from _with_subgraphs(attribute.g.node)

@@ -16,28 +16,45 @@ _MOST_LACKING = 0.01  # of the picture
 
 def luma(pixels: Pixels | Image.Image) -> Pixels:
     """Pillow's grey, so that an array gives the same as its file. This route has the least overhead."""
-    if isinstance(pixels, np.ndarray):
-        buffer: Any = np.ascontiguousarray(pixels)
-        if pixels.ndim == 2:
-            return np.asarray(buffer)
-        pixels = Image.frombytes("RGB", pixels.shape[1::-1], buffer)
-    return np.ndarray(pixels.size[::-1], np.uint8, pixels.convert("L").tobytes())
+    if isinstance(pixels, np.ndarray) and pixels.ndim == 2:
+        return np.ascontiguousarray(pixels)
+    picture = _picture(pixels)
+    return np.ndarray(picture.size[::-1], np.uint8, picture.convert("L").tobytes())
+
+
+def _picture(rgb: Pixels | Image.Image) -> Image.Image:
+    if isinstance(rgb, Image.Image):
+        return rgb
+    buffer: Any = np.ascontiguousarray(rgb)
+    return Image.frombytes("RGB", rgb.shape[1::-1], buffer)
 
 
 def planes(pixels: Pixels | Image.Image, quick: bool = False) -> tuple[Pixels, Pixels | None]:
     """Luma and, of RGB, Cb and Cr (2, h, w).
 
-    With `quick`, green stands for luma if there is enough: mixing luma costs as much as a coarse search.
+    With `quick`, colour is not interpolated, and green stands for luma if there is enough: either would cost
+    much of a coarse search.
     """
     if isinstance(pixels, np.ndarray) and pixels.ndim == 2:
         return luma(pixels), None
-    sample = every(CHROMA_STEP, pixels).transpose(2, 0, 1).astype(np.float32, order="C")
+    pixels = pixels if quick else _picture(pixels)
+    coarse = every(CHROMA_STEP, pixels) if quick else _centres(_picture(pixels))
+    sample = coarse.transpose(2, 0, 1).astype(np.float32, order="C")
     mixed = (_MIXTURES @ sample.reshape(3, -1)).reshape(sample.shape)
     chroma = (mixed[:2] + 128.5).astype(np.uint8)
     if not quick or np.count_nonzero(mixed[2] > _LEAST_LACK) > _MOST_LACKING * mixed[2].size:
         return luma(pixels), chroma
     green = pixels[..., 1].copy() if isinstance(pixels, np.ndarray) else np.asarray(pixels.getchannel("G"))
     return green, chroma
+
+
+def _centres(picture: Image.Image) -> Pixels:
+    """On a grid that spans the picture, as in tuning: colour a pixel off turns a profile by degrees."""
+    width, height = (-(-side // CHROMA_STEP) for side in picture.size)
+    steps = picture.width / width, 0, 0, 0, picture.height / height, 0
+    return np.asarray(
+        picture.transform((width, height), Image.Transform.AFFINE, steps, Image.Resampling.BILINEAR)
+    )
 
 
 def every(step: int, rgb: Pixels | Image.Image) -> Pixels:

@@ -5,8 +5,8 @@ camera, light and pose with the enrolled pictures and scores far higher. So ther
 
 1. Each SVM's threshold follows from its outputs on background people, and from what the enrolled pictures say
    of the conditions that they share.
+   Very few people say little of those, and get higher thresholds.
 2. All thresholds rise with the number of people, each of whom is another chance for a stranger.
-   They also rise for very few, who say little of the conditions.
 3. They rise further until few enrolled people are named when they are left out and so become strangers.
 
 The first two are a rule's: one for the default method, and one for the others.
@@ -43,9 +43,11 @@ class TailRule:
     SHARED: ClassVar = 1.1
     PER_PERSON: ClassVar = 0.028  # times the log of their number
     # Each other person teaches an SVM to ignore the camera. This, times the log of ENOUGH over their
-    # number, stands in for those who are missing.
-    ALONE: ClassVar = 0.0945
+    # number, stands in for those who are missing,
+    ALONE: ClassVar = 0.11
     ENOUGH: ClassVar = 5
+    # unless the person's own pictures do: their likeness from many cameras, and from one.
+    VARIED_TO_UNIFORM: ClassVar = 0.2, 0.4
     LEFT_OUT_NAMED: ClassVar = 0.01
 
     def threshold(self, machine: Machines, own: Floats, others: Sequence[Floats], views: int) -> float:
@@ -54,11 +56,13 @@ class TailRule:
             float(np.mean([rows.mean(axis=0) for rows in others], axis=0) @ own.mean(axis=0)) if others else 0
         )
         conditions = self.OWN * outputs(own, machine).mean() + self.SHARED * max(shared - self.UNRELATED, 0)
-        return float(self.offset + self.TAIL * tail + conditions)
+        pairs = (own @ own.T)[np.triu_indices(len(own), 1)]
+        uniform = np.interp(pairs.mean(), self.VARIED_TO_UNIFORM, (0, 1)) if len(pairs) else 1
+        alone = self.ALONE * uniform * max(np.log(self.ENOUGH / (1 + len(others))), 0)
+        return float(self.offset + self.TAIL * tail + conditions + alone)
 
     def rise(self, classifier: Classifier) -> float:
-        people = len(classifier.views)
-        return float(self.PER_PERSON * np.log(people) + self.ALONE * max(np.log(self.ENOUGH / people), 0))
+        return float(self.PER_PERSON * np.log(len(classifier.views)))
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from edgeface.detection.fitting.verifier import default_threshold, fit_verifier,
 from edgeface.detection.model import Model
 from edgeface.detection.patches import UprightPatches
 from edgeface.detection.reporting import REPORTING
+from edgeface.detection.rescoring import RESCORING
 from edgeface.detection.scan import Scan
 from edgeface.detection.verifier import Verifier
 from edgeface.errors import DataError, SettingError
@@ -163,7 +164,8 @@ class _Run:
         megapixels = held_variants * sum(map(scanned_megapixels, self.held_out))
         threshold = default_threshold(verifier, held_out, recipe.false_alarms_per_megapixel * megapixels)
         prototypes = prototypes_of(verifier, samples, recipe.seed)
-        return Model(scan, verifier, None, REPORTING, threshold, prototypes, recipe.to_json())
+        rescoring = RESCORING if view is tuned else None
+        return Model(scan, verifier, rescoring, REPORTING, threshold, prototypes, recipe.to_json())
 
 
 def _variants(wanted: int, pictures: Sequence[Picture]) -> int:

@@ -23,6 +23,7 @@ from edgeface.detection.terms import floats, pick
 from edgeface.detection.windows import Windows
 from edgeface.detector import SHIPPED_MODEL
 from edgeface.errors import ModelError
+from edgeface.graphs.constants import with_subgraphs
 from edgeface.images import to_planes
 from edgeface.kernels.expansion import Expansion, Kernel
 from edgeface.training.export import check, compile_model
@@ -50,9 +51,29 @@ def assert_same(got, wanted, tolerance=2e-3):
         assert_allclose(first, second, atol=tolerance, rtol=1e-4)
 
 
-@pytest.fixture(scope="module", params=["shipped", "format 1"])
+def in_floats(model):
+    """As models were before their filters were rounded."""
+
+    def floating(layers):
+        for layer in layers:
+            if units := layer.units:
+                sizes, chroma = units.filters[:, None, None, None], layer.chroma
+                chroma = chroma and replace(chroma, filters=chroma.filters * sizes * units.inputs)
+                layer = replace(layer, filters=layer.filters * sizes, chroma=chroma, units=None)
+            yield layer
+
+    search, bank = model.scan.search, model.verifier.front_end
+    down = tuple(tuple(floating(layers)) for layers in search.down)
+    search = replace(search, down=down, up=tuple(floating(search.up)), log_step=0)
+    judges = replace(model.verifier, front_end=replace(bank, layers=tuple(floating(bank.layers))))
+    return replace(model, scan=replace(model.scan, search=search), verifier=judges)
+
+
+@pytest.fixture(scope="module", params=["shipped", "in floats", "format 1"])
 def model(request, shipped, format_1):
-    return shipped if request.param == "shipped" else load_model(format_1 / "detector.npz")
+    if request.param == "format 1":
+        return load_model(format_1 / "detector.npz")
+    return shipped if request.param == "shipped" else in_floats(shipped)
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +101,12 @@ def patches(model, searched, proposals):
 
 def given_planes(planes):
     return [plane for plane in planes if plane is not None]
+
+
+def tipped(front_end):
+    """The tolerance of descriptors. Float layers come first, and may tip a few bytes of the others."""
+    units = isinstance(front_end, features.FilterBank) and front_end.layers[-1].units
+    return 4 * units.outputs if units else 2e-3
 
 
 def mirrored(patches):
@@ -110,6 +137,22 @@ def test_search(model, search_graph, height, width, min_size, max_size):
     wanted = model.scan.search.run(float_planes(image, chroma), limits)
     nominal = wanted.windows.anchors[:, [0, 1, 2, 2]]
     assert_same(got, [wanted.scaled, *wanted.windows, wanted.to_picture(nominal, nominal)], 0.03)
+
+
+@pytest.mark.parametrize("min_size", [9, 16, 19.99, 23.7, 44])
+def test_the_shipped_search_is_exact_to_the_bit(shipped, rgb, min_size):
+    """One tipped byte could make another window the best of a face's, and so move its box."""
+    search, planes, limits = shipped.scan.search, to_planes(rgb), (min_size, 9 * min_size, len(rgb))
+
+    def graph(image, chroma):
+        return search.run_graph(float_planes_graph(image, chroma), Limits(*map(floats, limits))).windows
+
+    inputs = {
+        "image": argument(Tensor(np.uint8, (None, None))),
+        "chroma": argument(Tensor(np.uint8, (2, None, None))),
+    }
+    got = Compiled(inputs, {"descriptors": graph(**inputs).descriptors})(*planes)["descriptors"]
+    assert_array_equal(got, search.run(float_planes(*planes), Limits(*limits)).windows.descriptors)
 
 
 def test_each_reduced_set_drops_the_same_windows(model, searched):
@@ -169,15 +212,16 @@ def test_descriptors_and_their_mirror_images(model, patches, kind):
     front_end = model.verifier.front_end if kind == "filters" else features.GreyPixels(features.FLAT)
     descriptors = features.describe(front_end, patches)
     got = run(lambda *values: features.describe_graph(front_end, Planes(*values)), *given_planes(patches))
-    assert_same(got, [descriptors])
+    tolerance = tipped(front_end)
+    assert_same(got, [descriptors], tolerance)
     order = features.mirror_order(front_end, model.verifier.patches.size)
-    assert_same([descriptors[:, order]], [features.describe(front_end, mirrored(patches))])
+    assert_same([descriptors[:, order]], [features.describe(front_end, mirrored(patches))], tolerance)
 
 
 def test_verdicts_with_an_adaptation(model, patches, proposals):
-    descriptors = np.vstack(
-        [features.describe(model.verifier.front_end, p) for p in (patches, mirrored(patches))]
-    )
+    descriptors = features.describe(model.verifier.front_end, patches)
+    order = features.mirror_order(model.verifier.front_end, model.verifier.patches.size)
+    descriptors = np.vstack([descriptors, descriptors[:, order]])
     scores, half = np.vstack([proposals.scores] * 2), len(proposals.scores)
     site = Expansion(Kernel("rbf", 0.01), descriptors[:2], np.array([[-3.0], [1.0]]), np.zeros(1))
     adapted = replace(model.verifier, sites=(site,))
@@ -236,6 +280,32 @@ def test_choice_rescoring_and_report(shipped, rgb, grey):
     assert_same([found.boxes], [faces[[1, 0]]], 0.07)
 
 
+@pytest.mark.parametrize("yaws", [(70, 20, -70), (20, 20, 20)])
+def test_sure_faces_are_judged_again_only_if_they_are_turned(shipped, grey, yaws):
+    faces, again = detect(shipped, grey), shipped.rescoring
+    centred = np.hstack([faces.boxes[:, :2] + faces.boxes[:, 2:] / 2, faces.boxes[:, 2:]])
+    places, planes = Places(centred, np.tile(np.float32([1, 0]), (3, 1))), float_planes(grey)
+    odds, yaw = np.full((3, 1), 9, np.float32), np.float32([yaws]).T
+
+    def graph(grey, chroma, box, turn, odds, yaw):
+        proposals = scan.Proposals(Places(box, turn), odds)
+        chosen = reporting.choose_graph(
+            shipped.reporting, proposals.places, verifier.Verdicts(odds, yaw, box)
+        )
+        rows = rescoring.doubtful_graph(again, chosen)
+        return rescoring.rescore_graph(
+            again, shipped.verifier, Planes(grey, chroma), proposals, chosen, rows
+        ).yaw
+
+    chosen = reporting.choose(shipped.reporting, places, verifier.Verdicts(odds, yaw, centred))
+    rows = rescoring.doubtful(again, chosen)
+    averaged = rescoring.rescore(
+        again, shipped.verifier, planes, scan.Proposals(places, odds), chosen, rows
+    ).yaw
+    assert_allclose(averaged[:, 0], np.where(np.abs(yaws) > 45, (yaws + 2 * faces.yaw) / 3, yaws), atol=3)
+    assert_allclose(run(graph, *planes, *places, odds, yaw)[0], averaged, atol=2)
+
+
 @pytest.mark.parametrize("count", [0, 1, 300])
 def test_suppression_and_clipping(count):
     rng, image = np.random.default_rng(count), np.zeros((90, 120), np.uint8)
@@ -250,6 +320,11 @@ def test_the_shipped_file_is_what_its_parameters_compile_to(shipped, grey):
     check(shipped, SHIPPED_MODEL.read_bytes())
     session = onnxruntime.InferenceSession(compile_model(shipped))
     assert_same(session.run(None, {"image": grey}), detect(shipped, grey), 0.1)
+
+
+def test_a_model_in_floats_exports(shipped):
+    model = in_floats(shipped)
+    check(model, compile_model(model))
 
 
 def test_export_notices_a_graph_that_differs(shipped):
@@ -276,3 +351,13 @@ def test_the_shipped_file_is_small_and_standard():
     assert SHIPPED_MODEL.stat().st_size < 2_000_000
     assert [(opset.domain, opset.version) for opset in model.opset_import] == [("", 18)]
     assert [output.name for output in model.graph.output] == ["boxes", "scores", "yaw"]
+
+
+def test_the_shipped_file_holds_the_verifier_once(shipped):
+    assert SHIPPED_MODEL.read_bytes().count(shipped.verifier.front_end.layers[-1].filters.tobytes()) == 1
+
+
+def test_filters_in_a_loop_or_a_branch_are_named_after_their_stage():
+    nodes = with_subgraphs(onnx.load(SHIPPED_MODEL).graph.node)
+    stages = {node.name.partition("/")[0] for node in nodes if node.op_type == "Conv"}
+    assert stages == {"scan_filters", "verifier_filters", "rescoring"}

@@ -8,10 +8,17 @@ from edgeface.images.colour import luma, planes
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 3), (3, 7), (4, 4), (6, 9), (41, 50)])
-def test_an_array_and_its_picture_give_the_same_planes(shape):
+@pytest.mark.parametrize("quick", [False, True])
+def test_an_array_and_its_picture_give_the_same_planes(shape, quick):
     rgb = np.random.default_rng(0).integers(256, size=(*shape, 3), dtype=np.uint8)
-    for from_array, from_picture in zip(planes(rgb), planes(Image.fromarray(rgb)), strict=True):
+    for from_array, from_picture in zip(planes(rgb, quick), planes(Image.fromarray(rgb), quick), strict=True):
         assert_array_equal(from_array, from_picture)
+
+
+@pytest.mark.parametrize("shape", [(8, 12), (6, 9), (41, 50)])
+def test_chroma_is_centred_so_that_it_turns_with_the_picture(shape):
+    rgb = np.random.default_rng(0).integers(256, size=(*shape, 3), dtype=np.uint8)
+    assert_allclose(planes(rgb[::-1, ::-1])[1].astype(int), planes(rgb)[1][:, ::-1, ::-1], atol=1)
 
 
 @pytest.mark.parametrize("colour", [(0, 0, 255), (255, 0, 0), (0, 255, 0), (255, 255, 0), (200, 150, 120)])

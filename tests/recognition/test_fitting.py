@@ -120,3 +120,16 @@ def test_strangers_at_the_camera_of_a_lone_person_stay_unnamed():
     classifier = fit_classifier([views[0, :15]], [views[0, :15]], rule, Method())
     assert (margins(views[1:].reshape(4000, -1), classifier) > 0).mean() < 0.01
     assert (margins(views[0, 15:], classifier) > 0).all()
+
+
+def test_a_lone_person_from_many_cameras_needs_no_higher_score():
+    faces = store.load(Background, SHIPPED_BACKGROUND).vectors.expanded()
+    rule = TailRule(faces[300:], 0)
+
+    def rise_when_alone(variety):
+        own = unit(faces[0] + variety * faces[1:6])
+        machine = svms.fit_machine(own, rule.negatives, "linear")
+        return rule.threshold(machine, own, [], 1) - rule.threshold(machine, own, [faces[6:200]] * 4, 1)
+
+    assert rise_when_alone(4) == pytest.approx(0, abs=0.001)
+    assert rise_when_alone(0.5) > 0.15

@@ -20,7 +20,7 @@ from edgeface.recognition.learned.network import network_graph
 from edgeface.recognition.methods import Method
 from edgeface.recognition.tuning import augmentation, embedding, locator, projection, thresholds
 from edgeface.recognition.tuning.faces import cut_faces, sample
-from edgeface.recognition.tuning.network import Twin
+from edgeface.recognition.tuning.network import Twin, in_whole_numbers
 
 BOXES = np.float32([[126, 164, 48, 67], [268, 78, 45, 63], [411, 171, 48, 65]])
 
@@ -49,11 +49,12 @@ def test_the_graph_equals_its_twin(faces, rng):
     for _ in range(30):
         twin(pictures)
     twin.modules.eval()
-    piece = Piece(
-        partial(network_graph, network=twin.network(), window=WINDOW), Tensor(np.float32, (None, 1, 56, 48))
-    )
-    expected = twin(pictures).detach().numpy()
-    np.testing.assert_allclose(piece(pictures[:, None]), expected, atol=0.05 * expected.std())
+    expected, floating = twin(pictures).detach().numpy(), twin.network()
+    for network, tolerance in (floating, 0.05), (in_whole_numbers(floating, WINDOW, pictures), 0.2):
+        piece = Piece(
+            partial(network_graph, network=network, window=WINDOW), Tensor(np.float32, (None, 1, 56, 48))
+        )
+        np.testing.assert_allclose(piece(pictures[:, None]), expected, atol=tolerance * expected.std())
 
 
 def test_the_graph_aligns_as_training_does(faces):
@@ -84,6 +85,7 @@ def test_training_gives_features_that_tell_its_people_apart(faces, grey, rng, mo
     finder = locator.train_locator(faces, np.arange(300) / 300, rng)
     assert locator.landmark_errors(faces, finder).mean() < 0.1
     network = embedding.train_embedding(faces[np.arange(2)], faces[np.arange(2, 3)], np.arange(40) / 40, rng)
+    network = in_whole_numbers(network, WINDOW, embedding.views(faces[np.arange(30) % 3], rng))
     describer = Describer(
         finder, network, (store.load(ComponentModel, SHIPPED_COMPONENTS).reductions["face"],)
     )

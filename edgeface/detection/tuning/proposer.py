@@ -19,12 +19,12 @@ from edgeface.detection.windows import Grid, Shapes
 NOMINAL_STRIDES = 3.0  # a cell's face is this many strides high, until its placement says otherwise
 DESCRIPTOR, VECTORS, GAMMA = 32, 32, 0.03
 SIZES = Sizes(
-    smallest_face=10.0,
+    smallest_face=12.0,
     largest_face=220.0,
     max_enlargement=2.0,
     frame_filling=1.2,
-    default_min_share=1 / 100,
-    default_min_range=(16.0, 48.0),
+    default_min_share=1 / 80,
+    default_min_range=(18.0, 56.0),
 )
 SHAPES = Shapes(aspect=0.76, overlap=0.4, most_roll=70.0)
 LEVEL_STEP = 8

@@ -54,6 +54,7 @@ def _snapped(layer: Layer) -> Layer:
     """Each filter still sums to zero."""
     steps = 2 ** (np.ceil(np.log2(np.abs(layer.filters).max(axis=(1, 2, 3)))) - FIRST_BITS)
     running = np.rint(layer.filters.reshape(len(steps), -1).cumsum(axis=1) / steps[:, None])
+    running[:, -1] = 0
     filters = (np.diff(running, prepend=0) * steps[:, None]).reshape(layer.filters.shape)
     bias = np.rint(layer.bias / (steps * LOG_STEP)) * (steps * LOG_STEP)
     return replace(layer, filters=filters.astype(np.float32), bias=bias.astype(np.float32))

@@ -44,7 +44,8 @@ class Embedding:
 
 def describe_graph(crops: Var, landmarks: Var, describer: Describer) -> list[Var]:
     """Two descriptions: the network's mean answer to the face and its mirror image, and the edges."""
-    both = sample_graph(crops, placement_graph(landmarks), np.vstack([PLACES, PLACES[:, ::-1]]))
+    face = sample_graph(crops, placement_graph(landmarks), PLACES)
+    both = op.concat([face, op.gather(face, integers(*range(WINDOW.width)[::-1]), axis=3)], axis=1)
     answers = network_graph(reshape(both, -1, 1, *PLACES.shape), describer.network, WINDOW)
     mean = op.reduce_mean(reshape(answers, -1, 2, len(describer.network.bias)), integers(1), keepdims=0)
     edges = [reduce_graph(crops, reshape(landmarks, -1, 10), part) for part in describer.reductions]

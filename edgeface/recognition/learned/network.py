@@ -1,9 +1,12 @@
 """A stack of convolutions and a linear readout. `tuning.network` is its differentiable twin."""
 
 from dataclasses import dataclass
+from typing import Any
 
+from numpy.typing import NDArray
 from spox import Var
 
+from edgeface.graphs.integers import Units, filter_graph
 from edgeface.graphs.opset import op
 from edgeface.recognition.values import Floats, compact, floats, integers, quantise
 
@@ -17,9 +20,10 @@ LIMIT = 4.0
 class Layer:
     """A convolution and a rectifier. With a stride of 1, the input is added before the rectifier."""
 
-    filters: Floats  # (outputs, inputs, size, size)
+    filters: NDArray[Any]  # (outputs, inputs, size, size)
     bias: Floats  # (outputs,)
     stride: int
+    units: Units | None = None  # if the filters are int8
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,13 @@ def network_graph(faces: Var, network: Network, window: Window) -> Var:
     """From grey levels (n, 1, height, width) to (n, outputs)."""
     maps = standardise_graph(faces, window)
     for layer in network.layers:
-        filters, pads = compact(quantise(layer.filters, (1, 2, 3))), [layer.filters.shape[-1] // 2] * 4
-        new = op.conv(maps, filters, floats(layer.bias), strides=[layer.stride] * 2, pads=pads)
-        maps = op.relu(op.add(new, maps) if layer.stride == 1 else new)
+        strides, pads = [layer.stride] * 2, [layer.filters.shape[-1] // 2] * 4
+        if layer.units:
+            maps = filter_graph(
+                maps, layer.filters, layer.bias, layer.units, layer.stride == 1, strides=strides, pads=pads
+            )
+        else:
+            filters = compact(quantise(layer.filters, (1, 2, 3)))
+            new = op.conv(maps, filters, floats(layer.bias), strides=strides, pads=pads)
+            maps = op.relu(op.add(new, maps) if layer.stride == 1 else new)
     return op.gemm(op.flatten(maps), compact(quantise(network.weights)), floats(network.bias))

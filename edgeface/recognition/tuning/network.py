@@ -1,13 +1,16 @@
 """A differentiable twin of `learned.network`, and its optimiser."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
 
 from edgeface.common.muon import Muon
+from edgeface.graphs.integers import round_filters, step_for
 from edgeface.recognition.learned.network import Layer, Network, Window, standardise
 from edgeface.recognition.values import Floats
 
@@ -53,6 +56,18 @@ class Twin:
             gain = (self.last.running_var + self.last.eps).rsqrt()
             weights, bias = self.readout.weight.T * gain, -gain * self.last.running_mean
         return Network(tuple(layers), weights.contiguous().numpy(), bias.numpy())
+
+
+def in_whole_numbers(network: Network, window: Window, faces: Floats) -> Network:
+    """With steps that suit these grey levels (n, height, width). The first layer would gain nothing."""
+    maps, layers = standardise(faces, window)[:, None], list[Layer]()
+    for layer in network.layers:
+        tensors = map(torch.from_numpy, (maps, layer.filters, layer.bias))
+        new = functional.conv2d(*tensors, layer.stride, layer.filters.shape[-1] // 2).numpy()
+        before, maps = maps, np.maximum(new + maps if layer.stride == 1 else new, 0)
+        filters, units = round_filters(layer.filters, step_for(before), step_for(maps))
+        layers.append(replace(layer, filters=filters, units=units) if layers else layer)
+    return replace(network, layers=tuple(layers))
 
 
 class Optimiser:

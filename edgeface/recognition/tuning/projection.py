@@ -12,15 +12,15 @@ from edgeface.recognition.learned.alignment import CROPS, FRAMING, lattice, plac
 from edgeface.recognition.learned.embedding import Describer, Embedding, Projection, describe_graph, embed
 from edgeface.recognition.learned.locator import locate_graph
 from edgeface.recognition.learned.network import Window
-from edgeface.recognition.tuning.augmentation import add_glasses, augment, shrink
+from edgeface.recognition.tuning.augmentation import add_glasses, augment, relight, shrink
 from edgeface.recognition.tuning.faces import Faces
 from edgeface.recognition.values import Floats, quantise
 
 # For the network's description and for the edges: the dimensions kept, the share of the likeness, and what is
 # added to the scatter within people, as a share of its mean variance.
-DIMENSIONS, SHARES, RIDGES = (96, 128), (0.6, 0.4), (0.3, 0.3)
+DIMENSIONS, SHARES, RIDGES = (128, 128), (0.6, 0.4), (0.1, 0.1)
 # How much the studio's pictures count in that scatter.
-STUDIO = 0.5
+STUDIO = 0.1
 
 _CROP = lattice(Window(FRAMING.side, FRAMING.side, (0, 0, 0, 0))) / np.float32(FRAMING.side / 2)
 
@@ -49,6 +49,18 @@ def varied(faces: Faces, rng: Generator, augmented: float = 0.0, dark_glasses: f
                 add_glasses(face, places, landmarks, rng, dark=True)
             shrink(face, rng)
             crops[index] = face.clip(0, 255)
+    return Faces(crops, faces.landmarks, faces.persons)
+
+
+def at_a_camera(faces: Faces, seed: int) -> Faces:
+    """A copy as one made-up camera would show all of them: in its light, at its size, compressed."""
+    crops, (a, b) = faces.crops.copy(), placement(faces.landmarks)
+    for index, crop in enumerate(crops):
+        face, rng = crop.astype(np.float32), np.random.default_rng(seed)
+        relight(face[None], ((_CROP - b[index]) / a[index])[None], rng)
+        for _ in range(2):  # a crop has about twice the pixels that the network sees
+            shrink(face, rng)
+        crop[:] = face.clip(0, 255)
     return Faces(crops, faces.landmarks, faces.persons)
 
 

@@ -1,5 +1,6 @@
 """Choose the thresholds, on people whom nothing was fitted to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from edgeface.comparison import unit
-from edgeface.recognition.calibration import TailRule, fit_persons
+from edgeface.recognition.calibration import TailRule, fit_classifier, fit_persons
 from edgeface.recognition.classifier import assemble, margins
 from edgeface.recognition.features import Likeness
 from edgeface.recognition.methods import Method
@@ -46,6 +47,17 @@ def choose_offset(people: People, background: Floats, households: int, rng: Gene
             right.append(np.where(tested.argmax(axis=1) == index, tested[:, index], -np.inf))
     offset = float(np.quantile(np.concatenate(strangers), 1 - STRANGERS_NAMED))
     return offset, float(np.mean(np.concatenate(right) >= offset))
+
+
+def strangers_named(cameras: Sequence[People], rule: TailRule, size: int, rng: Generator) -> float:
+    """At one camera, where each `size` people are enrolled from half of their pictures."""
+    named = []
+    for people in cameras:
+        for home in rng.permutation(np.unique(people.persons))[: 2 * HOUSEHOLD].reshape(-1, size):
+            albums = [np.array_split(people.vectors[people.persons == person], 2)[0] for person in home]
+            classifier = fit_classifier(albums, albums, rule, Method())
+            named.append(margins(people.vectors[~np.isin(people.persons, home)], classifier).max(axis=1) >= 0)
+    return float(np.concatenate(named).mean())
 
 
 def choose_likeness(one_camera: People, many_cameras: People) -> Likeness:
