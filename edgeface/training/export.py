@@ -9,16 +9,19 @@ from numpy.typing import NDArray
 from edgeface.common.files import write_atomically
 from edgeface.detection.features import FilterBank
 from edgeface.detection.model import Model, detect, detect_graph
+from edgeface.detection.one_pass import OnePassSearch
 from edgeface.detector import Detector
 from edgeface.errors import ModelError
 from edgeface.graphs.embedded import embed
 from edgeface.images import SAMPLE, load_grey, load_picture, to_planes
+from edgeface.images.noise import denoise
 from edgeface.runtime.session import FORMATS
 
 # Pixels for the box, then score and degrees: what float32 arithmetic in another order may change.
 TOLERANCE = np.array([0.3, 0.3, 0.3, 0.3, 0.01, 0.5])
-# In a verifier of whole numbers, such a change can tip a byte of a map, and that byte others.
-INTEGER_TOLERANCE = np.array([1, 1, 1, 1, 0.03, 2])
+# In a verifier of whole numbers, such a change can tip a byte of a map, and that byte others. Now and then
+# that decides which box is kept or judged again, so one face of a picture may differ by more.
+INTEGER_TOLERANCE, INTEGER_OUTLIERS = np.array([1, 1, 1, 1, 0.03, 2]), 1
 CHECKED_SCORE = 0.02
 
 
@@ -42,8 +45,8 @@ def check(model: Model, compiled: bytes) -> None:
     detector = Detector(compiled, threshold=0)
     front_end = model.verifier.front_end
     in_bytes = isinstance(front_end, FilterBank) and any(layer.units for layer in front_end.layers)
-    tolerance = INTEGER_TOLERANCE if in_bytes else TOLERANCE
-    sample = load_picture(SAMPLE)
+    tolerance, outliers = (INTEGER_TOLERANCE, INTEGER_OUTLIERS) if in_bytes else (TOLERANCE, 0)
+    sample, smooths = load_picture(SAMPLE), isinstance(model.scan.search, OnePassSearch)
     grey, chroma = to_planes(sample)
     cases: list[tuple[NDArray[np.uint8], float | None, NDArray[np.uint8] | None]] = [
         (grey, None, chroma),
@@ -53,7 +56,9 @@ def check(model: Model, compiled: bytes) -> None:
         (np.full((1, 1), 128, np.uint8), None, None),
     ]
     for image, min_size, colour in cases:
-        reference = np.column_stack(detect(model, image, min_size, threshold=0, chroma=colour))
+        reference = np.column_stack(
+            detect(model, denoise(image) if smooths else image, min_size, threshold=0, chroma=colour)
+        )
         faces = detector.detect(image, min_size=min_size, chroma=colour)
         graph = np.array([[*face.box, face.score, face.yaw] for face in faces]).reshape(-1, 6)
         close = (np.abs(reference[:, None] - graph[None]) <= tolerance).all(axis=2)
@@ -62,7 +67,7 @@ def check(model: Model, compiled: bytes) -> None:
             close.any(axis=1) | (reference[:, 4] < CHECKED_SCORE),
             close.any(axis=0) | (graph[:, 4] < CHECKED_SCORE),
         )
-        if not all(side.all() for side in agreed):
+        if any(np.count_nonzero(~side) > outliers for side in agreed):
             height, width = image.shape
             raise ModelError(
                 f"graph and numpy reference disagree on a {width}x{height} picture; nothing was written"
