@@ -19,7 +19,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from conditions import Condition, darkened, grey, measure, rolled, side_lit, upright
+from conditions import Condition, darkened, grey, measure, night, rolled, side_lit, upright
 from PIL import Image, ImageOps
 
 from edgeface import Detector
@@ -35,6 +35,7 @@ CONDITIONS: dict[str, Condition] = {
     "in grey": grey,
     "darkened to a quarter": darkened,
     "lit from one side": side_lit,
+    "at night": night,
     **{f"rolled {degrees} degrees": partial(rolled, degrees) for degrees in (20, 45, 60)},
 }
 CHILDREN = ("0-2", "3-9")

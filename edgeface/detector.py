@@ -13,6 +13,7 @@ from edgeface.errors import ImageError, ModelError, SettingError
 from edgeface.face import Face
 from edgeface.images import ImageSource, load_pixels, to_grey, to_planes
 from edgeface.images.colour import every
+from edgeface.images.noise import denoise
 from edgeface.images.pixels import MAX_PIXELS, Pixels
 from edgeface.runtime.session import describe, one_line, open_session
 
@@ -106,8 +107,9 @@ class Detector:
         chroma = own_chroma if chroma is None else _checked_chroma(chroma)
         if chroma is not None and self._sees_colour:
             inputs = {**inputs, "chroma": chroma}
+        inputs = {**inputs, "image": denoise(grey) if self._sees_colour else grey}
         try:
-            boxes, scores, yaws = self._session.run(OUTPUTS, {"image": grey, **inputs})
+            boxes, scores, yaws = self._session.run(OUTPUTS, inputs)
         except Exception as error:  # onnxruntime's errors share no narrower base
             height, width = grey.shape
             raise ModelError(f"{self._label} failed on {width}x{height} pixels: {one_line(error)}") from error
