@@ -35,14 +35,14 @@ with needs("tune"):
     import torch
 
     from edgeface.detection.tuning.augmentation import Places
-    from edgeface.detection.tuning.corpus import HEIGHT, QUALITY, ROLL, YAW, Photo, Source, X, Y, read_corpus
+    from edgeface.detection.tuning.corpus import QUALITY, ROLL, YAW, Photo, Source, read_corpus
     from edgeface.detection.tuning.lookalikes import write_lookalikes
     from edgeface.detection.tuning.mosaics import draw_batch
     from edgeface.detection.tuning.network import Start
     from edgeface.detection.tuning.proposals import Mistakes, mine_proposals
     from edgeface.detection.tuning.proposer import tune_proposer
-    from edgeface.detection.tuning.rounding import round_bank, round_search
-    from edgeface.detection.tuning.verifier import draw_patch, tune_verifier
+    from edgeface.detection.tuning.rounding import round_search
+    from edgeface.detection.tuning.verifier import tune_verifier
 
 SOURCES = {
     "news": Source(faces=0.56, others=0.36),
@@ -61,7 +61,7 @@ DRAFT_STEPS, PROPOSER_STEPS, VERIFIER_STEPS = 4000, (52_000, 5000, 44_000), (44_
 GENTLY, BRISKLY = 0.2, 0.6  # the paces of short and of long later rounds
 LOOKALIKES, MINING_RUNS, FITTED_PICTURES = 1200, (60_000, 35_000, 50_000), 9000
 KEEP = 0.988, 0.975
-MINING_ODDS, ROUNDING_SAMPLES = -1.7, 1000
+MINING_ODDS, ROUNDING_SAMPLES = -1.7, 100
 LEAST_QUALITY = 0.6  # of a face for the SVMs, which know no doubt
 
 
@@ -123,17 +123,10 @@ def beside(job: Callable[..., object], *arguments: object) -> Iterator[None]:
 
 
 def rounded_filters(scan: Scan, verifier: Verifier, places: Places) -> Filters:
-    rng = random.Random(0)
-    levels = draw_batch(places, ROUNDING_SAMPLES // 10, 128, rng)
-    faces = (places.face(rng) for _ in range(ROUNDING_SAMPLES))
-    patches = [
-        draw_patch(photo, face, face[[X, Y, HEIGHT, ROLL]].tolist(), 0.1, rng) for photo, face in faces
-    ]
-    grey, chroma, _ = (np.array(part, np.float32) for part in zip(*patches, strict=True))
+    levels = draw_batch(places, ROUNDING_SAMPLES, 128, random.Random(0))
     search, bank = scan.search, verifier.front_end
     assert isinstance(search, OnePassSearch) and isinstance(bank, FilterBank)
     search = round_search(search, Planes(levels.grey[:, None], levels.chroma.transpose(0, 3, 1, 2)))
-    bank = round_bank(bank, Planes(grey[:, None], chroma.transpose(0, 3, 1, 2)))
     return Filters(search, bank, verifier.patches, scan.stages[0].machine, scan.placement)
 
 

@@ -7,7 +7,6 @@ import onnx
 from numpy.typing import NDArray
 
 from edgeface.common.files import write_atomically
-from edgeface.detection.features import FilterBank
 from edgeface.detection.model import Model, detect, detect_graph
 from edgeface.detection.one_pass import OnePassSearch
 from edgeface.detector import Detector
@@ -19,9 +18,6 @@ from edgeface.runtime.session import FORMATS
 
 # Pixels for the box, then score and degrees: what float32 arithmetic in another order may change.
 TOLERANCE = np.array([0.3, 0.3, 0.3, 0.3, 0.01, 0.5])
-# In a verifier of whole numbers, such a change can tip a byte of a map, and that byte others. Now and then
-# that decides which box is kept or judged again, so one face of a picture may differ by more.
-INTEGER_TOLERANCE, INTEGER_OUTLIERS = np.array([1, 1, 1, 1, 0.03, 2]), 1
 CHECKED_SCORE = 0.02
 
 
@@ -43,9 +39,6 @@ def export(model: Model, path: Path) -> int:
 def check(model: Model, compiled: bytes) -> None:
     """On pictures that take every path through the search, and on ones with nothing to find."""
     detector = Detector(compiled, threshold=0)
-    front_end = model.verifier.front_end
-    in_bytes = isinstance(front_end, FilterBank) and any(layer.units for layer in front_end.layers)
-    tolerance, outliers = (INTEGER_TOLERANCE, INTEGER_OUTLIERS) if in_bytes else (TOLERANCE, 0)
     sample, smooths = load_picture(SAMPLE), isinstance(model.scan.search, OnePassSearch)
     grey, chroma = to_planes(sample)
     cases: list[tuple[NDArray[np.uint8], float | None, NDArray[np.uint8] | None]] = [
@@ -61,13 +54,13 @@ def check(model: Model, compiled: bytes) -> None:
         )
         faces = detector.detect(image, min_size=min_size, chroma=colour)
         graph = np.array([[*face.box, face.score, face.yaw] for face in faces]).reshape(-1, 6)
-        close = (np.abs(reference[:, None] - graph[None]) <= tolerance).all(axis=2)
+        close = (np.abs(reference[:, None] - graph[None]) <= TOLERANCE).all(axis=2)
         # A window right at a stage's threshold may fall either way; it is then no face worth reporting.
         agreed = (
             close.any(axis=1) | (reference[:, 4] < CHECKED_SCORE),
             close.any(axis=0) | (graph[:, 4] < CHECKED_SCORE),
         )
-        if any(np.count_nonzero(~side) > outliers for side in agreed):
+        if not all(side.all() for side in agreed):
             height, width = image.shape
             raise ModelError(
                 f"graph and numpy reference disagree on a {width}x{height} picture; nothing was written"

@@ -62,11 +62,10 @@ def in_floats(model):
                 layer = replace(layer, filters=layer.filters * sizes, chroma=chroma, units=None)
             yield layer
 
-    search, bank = model.scan.search, model.verifier.front_end
+    search = model.scan.search
     down = tuple(tuple(floating(layers)) for layers in search.down)
     search = replace(search, down=down, up=tuple(floating(search.up)), log_step=0)
-    judges = replace(model.verifier, front_end=replace(bank, layers=tuple(floating(bank.layers))))
-    return replace(model, scan=replace(model.scan, search=search), verifier=judges)
+    return replace(model, scan=replace(model.scan, search=search))
 
 
 @pytest.fixture(scope="module", params=["shipped", "in floats", "format 1"])
@@ -101,12 +100,6 @@ def patches(model, searched, proposals):
 
 def given_planes(planes):
     return [plane for plane in planes if plane is not None]
-
-
-def tipped(front_end):
-    """The tolerance of descriptors. Float layers come first, and may tip a few bytes of the others."""
-    units = isinstance(front_end, features.FilterBank) and front_end.layers[-1].units
-    return 4 * units.outputs if units else 2e-3
 
 
 def mirrored(patches):
@@ -212,16 +205,15 @@ def test_descriptors_and_their_mirror_images(model, patches, kind):
     front_end = model.verifier.front_end if kind == "filters" else features.GreyPixels(features.FLAT)
     descriptors = features.describe(front_end, patches)
     got = run(lambda *values: features.describe_graph(front_end, Planes(*values)), *given_planes(patches))
-    tolerance = tipped(front_end)
-    assert_same(got, [descriptors], tolerance)
+    assert_same(got, [descriptors])
     order = features.mirror_order(front_end, model.verifier.patches.size)
-    assert_same([descriptors[:, order]], [features.describe(front_end, mirrored(patches))], tolerance)
+    assert_same([descriptors[:, order]], [features.describe(front_end, mirrored(patches))])
 
 
 def test_verdicts_with_an_adaptation(model, patches, proposals):
-    descriptors = features.describe(model.verifier.front_end, patches)
-    order = features.mirror_order(model.verifier.front_end, model.verifier.patches.size)
-    descriptors = np.vstack([descriptors, descriptors[:, order]])
+    descriptors = np.vstack(
+        [features.describe(model.verifier.front_end, p) for p in (patches, mirrored(patches))]
+    )
     scores, half = np.vstack([proposals.scores] * 2), len(proposals.scores)
     site = Expansion(Kernel("rbf", 0.01), descriptors[:2], np.array([[-3.0], [1.0]]), np.zeros(1))
     adapted = replace(model.verifier, sites=(site,))
@@ -303,7 +295,7 @@ def test_sure_faces_are_judged_again_only_if_they_are_turned(shipped, grey, yaws
         again, shipped.verifier, planes, scan.Proposals(places, odds), chosen, rows
     ).yaw
     assert_allclose(averaged[:, 0], np.where(np.abs(yaws) > 45, (yaws + 2 * faces.yaw) / 3, yaws), atol=3)
-    assert_allclose(run(graph, *planes, *places, odds, yaw)[0], averaged, atol=2)
+    assert_allclose(run(graph, *planes, *places, odds, yaw)[0], averaged, atol=0.05)
 
 
 @pytest.mark.parametrize("count", [0, 1, 300])
@@ -354,7 +346,8 @@ def test_the_shipped_file_is_small_and_standard():
 
 
 def test_the_shipped_file_holds_the_verifier_once(shipped):
-    assert SHIPPED_MODEL.read_bytes().count(shipped.verifier.front_end.layers[-1].filters.tobytes()) == 1
+    filters = shipped.verifier.front_end.layers[-1].filters
+    assert SHIPPED_MODEL.read_bytes().count(filters.astype(np.float16).tobytes()) == 1
 
 
 def test_filters_in_a_loop_or_a_branch_are_named_after_their_stage():

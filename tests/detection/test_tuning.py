@@ -21,7 +21,7 @@ from edgeface.detection.tuning.lookalikes import write_lookalikes
 from edgeface.detection.tuning.mosaics import draw_batch
 from edgeface.detection.tuning.proposals import FACE, PHOTO, PLACE, Mistakes, mine_proposals
 from edgeface.detection.tuning.proposer import ProposerNetwork, tune_proposer
-from edgeface.detection.tuning.rounding import round_bank, round_search
+from edgeface.detection.tuning.rounding import round_search
 from edgeface.detection.tuning.verifier import VerifierNetwork, draw_patch, tune_verifier
 
 SOURCES = {"people": Source(1, 0.7), "lookalikes": Source(0, 0.3)}
@@ -104,13 +104,6 @@ def test_rounded_filters_say_about_the_same(proposer, places):
     exact, whole = (each.run(first, limits).windows.descriptors for each in (search, rounded))
     assert np.abs(whole - exact).mean() < 0.1 * exact.mean()
     assert not rounded.down[0][0].filters.sum(axis=(2, 3)).any()
-
-    bank, patches = (
-        VerifierNetwork().verifier().front_end,
-        Planes(planes.grey[..., :41, :41], planes.chroma[..., :11, :11]),
-    )
-    exact, whole = (features.describe(each, patches) for each in (bank, round_bank(bank, patches)))
-    assert 0 < np.abs(whole - exact).mean() < 0.2 * exact.mean()
 
 
 def test_mistakes_are_drawn_and_right_answers_are_not(places):

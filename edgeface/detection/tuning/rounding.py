@@ -1,16 +1,21 @@
-"""Round tuned filters to whole numbers, with steps that suit the maps of sample pictures."""
+"""Round the search's filters to whole numbers, with steps that suit the maps of sample pictures.
+
+The verifier's stay floats. Its patches are interpolated, so bytes would tip differently on each processor.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from edgeface.detection.features import FilterBank, Floats, Layer, Planes, filter_maps, logarithm
+from edgeface.detection.features import Floats, Layer, Planes, filter_maps, logarithm
 from edgeface.detection.one_pass import OnePassSearch, add_coarser
 from edgeface.graphs.integers import round_filters, step_for
 
 LOG_STEP = 1 / 64  # the logarithm of white is then 241
 FIRST_BITS = 9  # of the first layer's filters, whose sums then are exact in float32
+# The sum of two maps often lies midway between two bytes, which x86 and ARM round differently. Not with this.
+UNTIED = 1 + 2**-12
 
 
 def round_search(search: OnePassSearch, samples: Planes[Floats]) -> OnePassSearch:
@@ -23,25 +28,18 @@ def round_search(search: OnePassSearch, samples: Planes[Floats]) -> OnePassSearc
         levels.append(maps)
     up: tuple[Layer, ...] = ()
     for layer, finer in zip(search.up[::-1], levels[-2::-1], strict=True):
-        rounded, maps = _round_layers([layer], add_coarser(finer, maps), None)
+        rounded, maps = _round_layers([layer], add_coarser(finer, maps), None, UNTIED)
         up = rounded + up
     return replace(search, down=((first, *down[0]), *down[1:]), up=up, log_step=LOG_STEP)
 
 
-def round_bank(bank: FilterBank, samples: Planes[Floats]) -> FilterBank:
-    """The layers up to the one that meets the chroma stay as they are: they are narrow, and gain nothing."""
-    kept = 1 + max(number for number, layer in enumerate(bank.layers) if layer.chroma)
-    maps = filter_maps(bank.layers[:kept], logarithm(samples.grey, bank.knee), samples.chroma)
-    return replace(bank, layers=bank.layers[:kept] + _round_layers(bank.layers[kept:], maps, None)[0])
-
-
 def _round_layers(
-    layers: Sequence[Layer], maps: Floats, chroma: Floats | None
+    layers: Sequence[Layer], maps: Floats, chroma: Floats | None, stretch: float = 1
 ) -> tuple[tuple[Layer, ...], Floats]:
     """Also returns the last layer's maps, unrounded."""
     rounded = []
     for layer in layers:
-        before, maps = step_for(maps), filter_maps([layer], maps, chroma)
+        before, maps = stretch * step_for(maps), filter_maps([layer], maps, chroma)
         tints = layer.chroma.filters / before if layer.chroma else layer.filters[:, :0]
         both, units = round_filters(np.hstack([layer.filters, tints]), before, step_for(maps))
         filters, tints = np.hsplit(both, [layer.filters.shape[1]])
