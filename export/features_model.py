@@ -96,7 +96,7 @@ def main() -> None:
     for name in ("sets", "data", "work"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--locator-steps", type=int, default=7000)
-    parser.add_argument("--steps", type=int, default=12_500)
+    parser.add_argument("--steps", type=int, default=28_000)
     parser.add_argument("-o", "--output", type=Path, default=SHIPPED_FEATURES.parent, help="a folder")
     arguments = parser.parse_args()
     torch.set_num_threads(1)

@@ -15,7 +15,7 @@ from edgeface.recognition.tuning.faces import Faces, jitter, join, sample
 from edgeface.recognition.tuning.network import Optimiser, Tensor, Twin
 from edgeface.recognition.values import Floats
 
-SHAPES = ((24, 2), (24, 1), (48, 2), (48, 1), (48, 1), (96, 2), (96, 1), (96, 1), (96, 1), (160, 2))
+SHAPES = ((24, 2), (24, 1), (64, 2), (64, 1), (64, 1), (128, 2), (128, 1), (128, 1), (128, 1), (160, 2))
 DIMENSIONS = 128
 # A batch has this many faces of known people, and two views of each of this many strangers.
 KNOWN, STRANGERS = 112, 8

@@ -16,6 +16,8 @@ from edgeface.recognition.values import Floats
 
 Tensor = Any
 Shape = tuple[int, int]  # a layer's channels and stride
+# Where the processor has them, they save a third of a step's time.
+HAS_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 class Twin:
@@ -39,10 +41,12 @@ class Twin:
     def __call__(self, faces: Floats) -> Tensor:
         """From grey levels (n, height, width) to (n, outputs), each of mean 0 and variance 1."""
         maps = torch.from_numpy(standardise(faces, self.window))[..., None].permute(0, 3, 1, 2)
-        for convolution, norm in zip(self.convolutions, self.norms, strict=True):
-            new = norm(convolution(maps).contiguous(memory_format=torch.channels_last))
-            maps = (new.add_(maps) if convolution.stride == (1, 1) else new).relu_()
-        return self.last(self.readout(functional.dropout(maps.flatten(1), self.dropout, self.last.training)))
+        with torch.autocast("cpu", enabled=self.last.training and HAS_BFLOAT16):
+            for convolution, norm in zip(self.convolutions, self.norms, strict=True):
+                new = norm(convolution(maps).contiguous(memory_format=torch.channels_last))
+                maps = (new.add_(maps) if convolution.stride == (1, 1) else new).relu_()
+        cells = maps.flatten(1).float()
+        return self.last(self.readout(functional.dropout(cells, self.dropout, self.last.training)))
 
     def network(self) -> Network:
         """Fold the normalisation in."""
@@ -82,7 +86,8 @@ class Optimiser:
         """The pace rises briefly, then falls to nothing as `progress` reaches 1."""
         pace = min(1.0, 0.05 + 60 * progress) * (1 - progress)
         loss.backward()
-        self.muon.step(self.rate * pace)
+        with torch.autocast("cpu", enabled=HAS_BFLOAT16):
+            self.muon.step(self.rate * pace)
         self.adam.param_groups[0]["lr"] = 0.004 * pace
         self.adam.step()
         self.adam.zero_grad()

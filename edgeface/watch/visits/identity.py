@@ -16,11 +16,12 @@ VIEWS_KEPT = 8
 MOST_ROLL = (
     18.0  # degrees; on a head that is tilted further the landmarks often fail, and the vector with them
 )
+LEAST_LIGHT = 8.0  # mean level; a darker head is mostly noise
 UNBROKEN, MOST_DOUBT = 0.5, 1.5
 # Over each of these ranges, the doubt whether two views compare goes from 0 to 1.
 TURNS = (15.0, 40.0)  # degrees of yaw between them
 QUALITY_LOSSES = (0.25, 0.55)  # of the worse against the better
-DARKNESS = (-40.0, -8.0)  # minus the mean level of the darker head
+DARKNESS = (-40.0, -LEAST_LIGHT)  # minus the mean level of the darker head
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -34,6 +35,11 @@ class Sight(View):
         (a, b), (c, d), _, (e, f), (g, h) = self.face.landmarks
         return abs(math.degrees(math.atan2(e + g - a - c, f + h - b - d))) <= MOST_ROLL
 
+    @property
+    def telling(self) -> bool:
+        """Whether its being unlike somebody says anything."""
+        return self.light >= LEAST_LIGHT and self.upright
+
 
 @dataclass(slots=True)
 class Looks:
@@ -42,7 +48,7 @@ class Looks:
     views: list[Sight] = field(default_factory=list)
 
     def add(self, view: Sight) -> None:
-        if not (self.views or view.face.name or view.upright):
+        if not (self.views or view.face.name or view.telling):
             return  # all later views would be held against it
         self.views.append(view)
         if len(self.views) > VIEWS_KEPT:
@@ -97,7 +103,7 @@ class Examiner:
         doubt = min(_doubt(view, other) for other in others)
         margin = likeness - same + (same - different) * min(doubt + UNBROKEN * unbroken, MOST_DOUBT)
         if margin < 0:
-            return margin if view.upright else None
+            return margin if view.telling else None
         # A view that passes on doubt alone would vouch for the next. Better to wait for one that compares.
         well_known = any(abs(other.face.yaw) <= FRONT_DEGREES for other in others)
         return None if likeness < same and doubt > 0.5 and well_known and not unbroken else margin
