@@ -18,7 +18,7 @@ from edgeface.watch.visits.naming import GalleryFile
 from edgeface.watch.visits.watcher import Scene
 
 CLOSING_SECONDS = 5.0
-M_MMAP_THRESHOLD = -3  # from glibc's malloc.h
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 class Outputs:
@@ -37,7 +37,7 @@ class Outputs:
         extra: Sequence[Output] = (),
     ) -> None:
         if config.storage or config.mqtt or config.page:
-            _keep_pictures_off_the_heap()
+            _bound_the_heaps()
         for output in self._build(config, live, store, gallery, extra):
             self.all.append(output)
             if output.local and not live:
@@ -106,7 +106,12 @@ class Outputs:
         yield Lines(config.json, on_closed=(lambda: None) if self.all else self._stop.set)
 
 
-def _keep_pictures_off_the_heap() -> None:
-    """Left alone, glibc puts large blocks on a heap for each thread, and seldom gives them back."""
+def _bound_the_heaps() -> None:
+    """Left alone, glibc puts large blocks on a heap for each thread, and seldom gives them back.
+
+    A frame's blocks do stay there, since mapping them afresh costs a tenth of the loop's time.
+    """
     with suppress(AttributeError, OSError, TypeError):  # other C libraries
-        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 256 * 1024)
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_THRESHOLD, 2 << 20)
+        mallopt(M_TRIM_THRESHOLD, 8 << 20)
