@@ -16,13 +16,14 @@ from edgeface.detection.one_pass import OnePassSearch
 from edgeface.detection.pyramid import NO_LIMIT, Limits, default_min_size, default_min_size_graph
 from edgeface.detection.reporting import Found, Reporting
 from edgeface.detection.rescoring import Rescoring
-from edgeface.detection.scan import Scan
+from edgeface.detection.scan import Scan, Search
 from edgeface.detection.stages import Stages
 from edgeface.detection.terms import floats
 from edgeface.detection.verifier import Verifier
 from edgeface.graphs.constants import share_constants
 from edgeface.graphs.opset import build, op
 from edgeface.graphs.parts import Stored
+from edgeface.images.noise import denoise
 
 NEUTRAL = 128  # the chroma of grey
 
@@ -46,6 +47,11 @@ class Model:
     threshold: float  # the default
     prototypes: Prototypes
     recipe: str  # JSON
+
+
+def as_shown(search: Search, grey: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """What `Detector` gives a graph with this search."""
+    return denoise(grey) if isinstance(search, OnePassSearch) else grey
 
 
 def float_planes(image: NDArray[np.uint8], chroma: NDArray[np.uint8] | None = None) -> Planes[Floats]:

@@ -36,8 +36,8 @@ class Stages:
                 if node is not None and node.output[0] not in renamed:
                     for inner in with_subgraphs([node]):
                         inner.name = f"{stage}/{inner.name}"
+                        waiting += inner.input
                     renamed |= {output: f"{stage}/{output}" for output in node.output}
-                    waiting += [name for inner in with_subgraphs([node]) for name in inner.input]
         alive = {label: producers[producers[marker].input[0]].name for label, marker in self._alive.items()}
         for marker in self.markers:
             graph.node.remove(producers[marker])

@@ -1,6 +1,6 @@
 """Filters in whole numbers: maps as bytes and filters as int8, which every processor sums alike, and sooner.
 
-Steps are powers of two, so converting to and from floats is exact too.
+The steps of a layer's outputs are powers of two, so converting to and from floats is exact too.
 """
 
 from dataclasses import dataclass

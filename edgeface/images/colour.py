@@ -37,8 +37,11 @@ def planes(pixels: Pixels | Image.Image, quick: bool = False) -> tuple[Pixels, P
     """
     if isinstance(pixels, np.ndarray) and pixels.ndim == 2:
         return luma(pixels), None
-    pixels = pixels if quick else _picture(pixels)
-    coarse = every(CHROMA_STEP, pixels) if quick else _centres(_picture(pixels))
+    if quick:
+        coarse = every(CHROMA_STEP, pixels)
+    else:
+        pixels = _picture(pixels)  # once, for the luma too
+        coarse = _centres(pixels)
     sample = coarse.transpose(2, 0, 1).astype(np.float32, order="C")
     mixed = (_MIXTURES @ sample.reshape(3, -1)).reshape(sample.shape)
     chroma = (mixed[:2] + 128.5).astype(np.uint8)

@@ -7,13 +7,11 @@ import onnx
 from numpy.typing import NDArray
 
 from edgeface.common.files import write_atomically
-from edgeface.detection.model import Model, detect, detect_graph
-from edgeface.detection.one_pass import OnePassSearch
+from edgeface.detection.model import Model, as_shown, detect, detect_graph
 from edgeface.detector import Detector
 from edgeface.errors import ModelError
 from edgeface.graphs.embedded import embed
 from edgeface.images import SAMPLE, load_grey, load_picture, to_planes
-from edgeface.images.noise import denoise
 from edgeface.runtime.session import FORMATS
 
 # Pixels for the box, then score and degrees: what float32 arithmetic in another order may change.
@@ -39,7 +37,7 @@ def export(model: Model, path: Path) -> int:
 def check(model: Model, compiled: bytes) -> None:
     """On pictures that take every path through the search, and on ones with nothing to find."""
     detector = Detector(compiled, threshold=0)
-    sample, smooths = load_picture(SAMPLE), isinstance(model.scan.search, OnePassSearch)
+    sample = load_picture(SAMPLE)
     grey, chroma = to_planes(sample)
     cases: list[tuple[NDArray[np.uint8], float | None, NDArray[np.uint8] | None]] = [
         (grey, None, chroma),
@@ -49,9 +47,8 @@ def check(model: Model, compiled: bytes) -> None:
         (np.full((1, 1), 128, np.uint8), None, None),
     ]
     for image, min_size, colour in cases:
-        reference = np.column_stack(
-            detect(model, denoise(image) if smooths else image, min_size, threshold=0, chroma=colour)
-        )
+        shown = as_shown(model.scan.search, image)
+        reference = np.column_stack(detect(model, shown, min_size, threshold=0, chroma=colour))
         faces = detector.detect(image, min_size=min_size, chroma=colour)
         graph = np.array([[*face.box, face.score, face.yaw] for face in faces]).reshape(-1, 6)
         close = (np.abs(reference[:, None] - graph[None]) <= TOLERANCE).all(axis=2)

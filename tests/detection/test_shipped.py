@@ -98,7 +98,7 @@ def test_a_lookalike_is_no_face(detector, thing):
     assert detector.detect(picture.filter(ImageFilter.GaussianBlur(1))) == []
 
 
-@pytest.mark.parametrize("min_size", [23, 24, 41, 42])
+@pytest.mark.parametrize("min_size", [23, 24, 41, 42, 44])
 def test_a_coarse_search_of_rgb_gives_the_same_faces(detector, rgb, are_the_pilots, min_size):
     odd = rgb[:, :-1]
     found = detector.detect(odd, min_size=min_size, max_size=120)

@@ -13,14 +13,12 @@ from edgeface.common.boxes import overlaps
 from edgeface.detection.fitting.compiled import Compiled
 from edgeface.detection.fitting.lighting import relight
 from edgeface.detection.fitting.patches import Bytes, Floats, Square, cut, random_roll
-from edgeface.detection.model import NEUTRAL
-from edgeface.detection.one_pass import OnePassSearch
+from edgeface.detection.model import NEUTRAL, as_shown
 from edgeface.detection.pyramid import NO_LIMIT, default_min_size
 from edgeface.detection.scan import Search
 from edgeface.images import load_pixels, to_planes, upright_size
 from edgeface.images.colour import CHROMA_STEP
 from edgeface.images.labelled import Picture
-from edgeface.images.noise import denoise
 
 LONGEST_SIDE = 1280  # larger pictures are reduced
 GREY_SHARE = 0.3  # of colour pictures are shown without their colour, at full strength
@@ -83,8 +81,7 @@ def vary(
     """Each picture turned, mirrored, relit and scaled `count` times. Strength 0 only mirrors and scales."""
     for picture in pictures:
         luma, colour = to_planes(load_pixels(picture.path))
-        luma = denoise(luma) if isinstance(search, OnePassSearch) else luma  # as `Detector` does
-        image = Image.fromarray(np.maximum(luma, 1))  # zero stands for outside the picture
+        image = Image.fromarray(np.maximum(as_shown(search, luma), 1))  # zero stands for outside the picture
         side = max(image.size)
         size = min(side, LONGEST_SIDE)
         top, left = ((size - round(length * size / side)) // 2 for length in luma.shape)
