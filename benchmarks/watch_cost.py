@@ -18,11 +18,11 @@ from typing import Any
 from edgeface.comparison import Comparer
 from edgeface.detector import Detector
 from edgeface.images.frame import Frame
+from edgeface.tracking.scanner import default_min_size
 from edgeface.watch.config import SourceConfig, load_config
 from edgeface.watch.service import Service
 from edgeface.watch.sources import Source, open_source
 from edgeface.watch.sources.base import Frames
-from edgeface.watch.visits.scanner import default_min_size
 
 UNCAPPED = {"source.max_fps": 1000}
 UNGATED = {"trigger.motion_gate": False}

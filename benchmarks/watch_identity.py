@@ -25,10 +25,10 @@ from edgeface.detector import Detector
 from edgeface.images.frame import Frame
 from edgeface.images.pixels import Pixels
 from edgeface.recognition.household import update
+from edgeface.tracking.events import Event
+from edgeface.tracking.watcher import Watcher
 from edgeface.watch.config import Config
-from edgeface.watch.events import Event
-from edgeface.watch.visits.naming import GalleryFile
-from edgeface.watch.visits.watcher import Watcher
+from edgeface.watch.reloading import GalleryFile
 
 PEOPLE = [f"person{number:02}" for number in range(1, 16)]
 ENROLLED = PEOPLE[:8]

@@ -20,10 +20,10 @@ from edgeface.gallery import Gallery
 from edgeface.watch.config import Config, StorageConfig
 from edgeface.watch.outputs.base import Output
 from edgeface.watch.outputs.store import Store
+from edgeface.watch.reloading import GalleryFile
 from edgeface.watch.service import Service
 from edgeface.watch.sources import Source, SourceError
 from edgeface.watch.systemd import Notifier
-from edgeface.watch.visits.naming import GalleryFile
 
 if TYPE_CHECKING:
     from edgeface.app.household import Household

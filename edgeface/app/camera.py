@@ -10,14 +10,14 @@ from edgeface.app.history import History
 from edgeface.detector import Detector
 from edgeface.face import Face
 from edgeface.images.frame import Frame
+from edgeface.tracking.events import Event
+from edgeface.tracking.evidence import Levels
+from edgeface.tracking.geometry import Rect
+from edgeface.tracking.portrait import encode_jpeg
+from edgeface.tracking.scene import Scene, Visitor
 from edgeface.watch.config import Config, DetectionConfig
-from edgeface.watch.events import Event
-from edgeface.watch.geometry import Rect
 from edgeface.watch.outputs.base import Output
-from edgeface.watch.portrait import encode_jpeg
 from edgeface.watch.service import Service
-from edgeface.watch.visits.evidence import Levels
-from edgeface.watch.visits.watcher import Scene, Visitor
 
 LARGEST_VIEW = (1280, 1280)
 

@@ -17,8 +17,8 @@ from edgeface.images import load_picture
 from edgeface.images.decoding import opened
 from edgeface.images.video import is_video
 from edgeface.recognition.samples import Sampler
-from edgeface.watch.geometry import Rect
-from edgeface.watch.portrait import encode_jpeg
+from edgeface.tracking.geometry import Rect
+from edgeface.tracking.portrait import encode_jpeg
 
 MOST_PIXELS = 25_000_000  # once decoded: 75 MB, of a Zero 2's 512
 LONGEST_SIDE = 1600

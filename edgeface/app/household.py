@@ -19,7 +19,7 @@ from edgeface.common.extras import needs
 from edgeface.errors import DataError, EdgefaceError, ImageError
 from edgeface.watch.config import Config
 from edgeface.watch.outputs.base import OutputError
-from edgeface.watch.visits.naming import GalleryFile
+from edgeface.watch.reloading import GalleryFile
 
 LEARNED_AT_ONCE = 5  # pictures, of the visits that are named together
 MOST_PICTURES = 200  # of one person

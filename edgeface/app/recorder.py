@@ -8,10 +8,10 @@ from typing import Literal
 from edgeface.app.archive import Archive
 from edgeface.app.history import Visit
 from edgeface.app.strangers import pack
+from edgeface.tracking.events import Event
+from edgeface.tracking.portrait import Portrait
 from edgeface.watch.config import StorageConfig
-from edgeface.watch.events import Event
 from edgeface.watch.outputs.base import Output
-from edgeface.watch.portrait import Portrait
 
 
 class Recorder(Output):

@@ -42,7 +42,7 @@ def command(name: str, config: Path | None, folder: str | None, gallery: Path | 
     from edgeface.detector import Detector
     from edgeface.watch.config import load_config
     from edgeface.watch.outputs.store import Store
-    from edgeface.watch.visits.naming import GalleryFile
+    from edgeface.watch.reloading import GalleryFile
 
     flags = {"storage.folder": folder, "detection.gallery": gallery}
     settings = load_config(config, {key: value for key, value in flags.items() if value})

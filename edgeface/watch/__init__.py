@@ -1,4 +1,1 @@
-"""The camera appliance: sources -> visits -> outputs.
-
-`visits.watcher.Watcher` turns frames into events and touches nothing else; `service` joins it to the world.
-"""
+"""The camera appliance: sources -> the tracker -> outputs, joined by `service`."""

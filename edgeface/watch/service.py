@@ -10,19 +10,19 @@ from typing import Protocol
 from edgeface.comparison import Comparer
 from edgeface.detector import Detector
 from edgeface.images.frame import Frame
+from edgeface.tracking.events import Event
+from edgeface.tracking.watcher import Watcher
 from edgeface.watch.config import Config
-from edgeface.watch.events import Event
 from edgeface.watch.outputs import Outputs
 from edgeface.watch.outputs.base import Output
 from edgeface.watch.outputs.store import Store
 from edgeface.watch.pace import Pace
 from edgeface.watch.pins import Pir
+from edgeface.watch.reloading import GalleryFile
 from edgeface.watch.sources import Source, open_source
 from edgeface.watch.sources.live import LiveReader, Lost
 from edgeface.watch.status import Status
 from edgeface.watch.systemd import Notifier
-from edgeface.watch.visits.naming import GalleryFile
-from edgeface.watch.visits.watcher import Watcher
 
 log = logging.getLogger(__name__)
 

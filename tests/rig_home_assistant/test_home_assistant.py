@@ -19,11 +19,11 @@ from PIL import Image
 
 from edgeface.face import Face
 from edgeface.images.frame import Frame
+from edgeface.tracking.events import Event
+from edgeface.tracking.portrait import Portrait
+from edgeface.tracking.scene import Scene
 from edgeface.watch.config import MqttConfig
-from edgeface.watch.events import Event
 from edgeface.watch.outputs.mqtt import Mqtt
-from edgeface.watch.portrait import Portrait
-from edgeface.watch.visits.watcher import Scene
 
 HTTP, BROKER = 8123, 1883  # the rig's network is its own
 BLUEPRINT = Path(__file__).parents[2] / "firmware_scripts" / "edgeface-blueprint.yaml"

@@ -18,12 +18,12 @@ from edgeface import Detector
 from edgeface.face import Face
 from edgeface.images.frame import Frame
 from edgeface.images.video import read_frames
+from edgeface.tracking.events import Event
+from edgeface.tracking.portrait import Portrait
+from edgeface.tracking.watcher import Watcher
 from edgeface.watch.config import load_config
-from edgeface.watch.events import Event
-from edgeface.watch.portrait import Portrait
 from edgeface.watch.service import Service
 from edgeface.watch.sources import Source
-from edgeface.watch.visits.watcher import Watcher
 
 FPS = 12.5
 SIZE = (480, 270)

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edgeface.watch.geometry import Rect
+from edgeface.tracking.geometry import Rect
+from edgeface.tracking.motion import MotionGate
 from edgeface.watch.pace import Pace
-from edgeface.watch.visits.motion import MotionGate
 
 WALL = np.tile(np.linspace(60, 180, 640).astype(np.uint8), (480, 1))
 

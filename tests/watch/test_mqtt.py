@@ -15,14 +15,14 @@ from PIL import Image
 
 from edgeface.errors import SettingError
 from edgeface.images.frame import Frame
+from edgeface.tracking.events import Event
+from edgeface.tracking.portrait import Portrait
+from edgeface.tracking.scene import Scene
 from edgeface.watch.config import MqttConfig
-from edgeface.watch.events import Event
 from edgeface.watch.outputs import outbox
 from edgeface.watch.outputs.base import OutputError
 from edgeface.watch.outputs.mqtt import Mqtt, forget
 from edgeface.watch.outputs.outbox import Letter, Outbox
-from edgeface.watch.portrait import Portrait
-from edgeface.watch.visits.watcher import Scene
 
 
 class Broker:

@@ -11,11 +11,11 @@ from PIL import Image
 
 from edgeface.cli import main
 from edgeface.images.frame import Frame
+from edgeface.tracking.watcher import Watcher
 from edgeface.watch.config import load_config
 from edgeface.watch.outputs.lines import describe
+from edgeface.watch.reloading import GalleryFile
 from edgeface.watch.service import Service
-from edgeface.watch.visits.naming import GalleryFile
-from edgeface.watch.visits.watcher import Watcher
 
 NAME = "Zoë 李"
 FPS = 12.5

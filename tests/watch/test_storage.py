@@ -14,12 +14,12 @@ import pytest
 from PIL import Image
 
 from edgeface.images.frame import Frame
+from edgeface.tracking.scene import Scene
 from edgeface.watch.config import StorageConfig, load_config
 from edgeface.watch.outputs.base import OutputError
 from edgeface.watch.outputs.clips import Clips
 from edgeface.watch.outputs.store import Store, parse_name
 from edgeface.watch.service import Service
-from edgeface.watch.visits.watcher import Scene
 
 NOON = datetime(2026, 6, 1, 12)
 

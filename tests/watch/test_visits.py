@@ -8,10 +8,10 @@ from PIL import Image
 
 from edgeface.face import Face
 from edgeface.images.frame import Frame
+from edgeface.tracking.watcher import Watcher
 from edgeface.watch.config import SourceConfig, load_config
 from edgeface.watch.service import Service
 from edgeface.watch.sources import open_source
-from edgeface.watch.visits.watcher import Watcher
 
 FPS = 12.5
 

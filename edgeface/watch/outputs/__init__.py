@@ -7,15 +7,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from edgeface.common.extras import needs
+from edgeface.tracking.events import Event
+from edgeface.tracking.scene import Scene
 from edgeface.watch.config import Config
-from edgeface.watch.events import Event
 from edgeface.watch.outputs.base import Output
 from edgeface.watch.outputs.lines import Lines
 from edgeface.watch.outputs.pictures import Samples, Snapshots
 from edgeface.watch.outputs.store import Store
+from edgeface.watch.reloading import GalleryFile
 from edgeface.watch.status import Status
-from edgeface.watch.visits.naming import GalleryFile
-from edgeface.watch.visits.watcher import Scene
 
 CLOSING_SECONDS = 5.0
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h

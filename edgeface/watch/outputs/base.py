@@ -10,8 +10,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from edgeface.watch.events import Event
-from edgeface.watch.visits.watcher import Scene
+from edgeface.tracking.events import Event
+from edgeface.tracking.scene import Scene
 
 log = logging.getLogger(__name__)
 

@@ -12,13 +12,13 @@ from pathlib import Path
 import av
 
 from edgeface.images.frame import Frame
+from edgeface.tracking.events import Event
+from edgeface.tracking.scene import Scene
 from edgeface.watch.config import StorageConfig
-from edgeface.watch.events import Event
 from edgeface.watch.outputs.base import Output
 from edgeface.watch.outputs.encoder import FPS, Encoder, index
 from edgeface.watch.outputs.store import Store, make_label, sync
 from edgeface.watch.pace import Pace
-from edgeface.watch.visits.watcher import Scene
 
 PRE_ROLL_PIXELS = 32_000_000  # 48 MB of YUV: 10 s at 640x480, 1.5 s at 1920x1080
 LONGEST_WAIT = 3.0  # seconds for which an early frame waits for the encoder

@@ -7,8 +7,8 @@ import subprocess
 from contextlib import suppress
 
 from edgeface.errors import SettingError
+from edgeface.tracking.events import Event
 from edgeface.watch.config import CommandConfig
-from edgeface.watch.events import Event
 from edgeface.watch.outputs.base import Output, OutputError
 
 STDERR = 2

@@ -1,7 +1,7 @@
 """A pin that is on while anyone is present."""
 
+from edgeface.tracking.events import Event
 from edgeface.watch.config import GpioConfig
-from edgeface.watch.events import Event
 from edgeface.watch.outputs.base import Output
 from edgeface.watch.pins import open_pin
 

@@ -19,14 +19,14 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from edgeface.errors import SettingError
 from edgeface.images.frame import Frame
+from edgeface.tracking.events import Event
+from edgeface.tracking.portrait import encode_jpeg
+from edgeface.tracking.scene import Scene
 from edgeface.watch.config import MqttConfig
-from edgeface.watch.events import Event
 from edgeface.watch.outputs.base import Output, OutputError
 from edgeface.watch.outputs.homeassistant import PICTURE_SLOTS, Topics
 from edgeface.watch.outputs.outbox import BACKLOG, Letter, Outbox
-from edgeface.watch.portrait import encode_jpeg
-from edgeface.watch.visits.naming import GalleryFile
-from edgeface.watch.visits.watcher import Scene
+from edgeface.watch.reloading import GalleryFile
 
 KEEPALIVE = 30
 STRANGER = "stranger"

@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 
 from edgeface.images.frame import Frame
-from edgeface.watch.events import Event
+from edgeface.tracking.events import Event
+from edgeface.tracking.portrait import encode_jpeg
+from edgeface.tracking.scene import Scene
 from edgeface.watch.outputs.base import Output
 from edgeface.watch.outputs.store import Store, make_label, parse_name
-from edgeface.watch.portrait import encode_jpeg
-from edgeface.watch.visits.watcher import Scene
 
 
 class Snapshots(Output):

@@ -6,8 +6,8 @@ import time
 from contextlib import closing
 from urllib.parse import quote, unquote, urlsplit
 
+from edgeface.tracking.events import Event
 from edgeface.watch.config import WebhookConfig
-from edgeface.watch.events import Event
 from edgeface.watch.outputs.base import Output, OutputError
 
 PAUSES = (0.5, 2.0)  # seconds before the second and third attempts

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from edgeface.tracking.portrait import Portrait
 from edgeface.watch.config import ONLY_CAMERA, EventKind
-from edgeface.watch.portrait import Portrait
 
 FORMAT = 1  # keys may be added within a format, but none is removed or changes its meaning
 FILE_WAIT = 3.0  # seconds that a slow disk may hold back an event which names a file

@@ -6,8 +6,8 @@ import numpy as np
 
 from edgeface.face import Face
 from edgeface.images.frame import Frame
-from edgeface.watch.geometry import Rect
-from edgeface.watch.visits.appearance import CELLS, resemblance, thumbnail
+from edgeface.tracking.appearance import CELLS, resemblance, thumbnail
+from edgeface.tracking.geometry import Rect
 
 # Users store these bytes: a version, the box as shares of the frame, and the thumbnail's 12 x 12 levels.
 _LAYOUT, _VERSION = struct.Struct("<B4f144s"), 1

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 from edgeface.face import Face
 from edgeface.images.frame import Frame
+from edgeface.tracking.appearance import Thumbnail, resemblance, thumbnail
+from edgeface.tracking.evidence import MISS, Levels
+from edgeface.tracking.geometry import Rect
+from edgeface.tracking.identity import Examiner, Sight
+from edgeface.tracking.naming import APART
+from edgeface.tracking.portrait import Portrait
+from edgeface.tracking.tracks import Track
 from edgeface.watch.config import EventsConfig
-from edgeface.watch.geometry import Rect
-from edgeface.watch.portrait import Portrait
-from edgeface.watch.visits.appearance import Thumbnail, resemblance, thumbnail
-from edgeface.watch.visits.evidence import MISS, Levels
-from edgeface.watch.visits.identity import Examiner, Sight
-from edgeface.watch.visits.naming import APART
-from edgeface.watch.visits.tracks import Track
 
 # A head that the detector has lost stays present while it resembles itself: for a time if it is
 # merely alike (bowed, tilted, behind a hand), and for good if nothing but the light has changed.

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from edgeface.detector import Detector
 from edgeface.face import Face
 from edgeface.images.frame import Frame
+from edgeface.tracking.evidence import Levels
+from edgeface.tracking.geometry import Rect
+from edgeface.tracking.motion import MotionGate
+from edgeface.tracking.tracks import Track
 from edgeface.watch.config import Config
-from edgeface.watch.geometry import Rect
-from edgeface.watch.visits.evidence import Levels
-from edgeface.watch.visits.motion import MotionGate
-from edgeface.watch.visits.tracks import Track
 
 # Seconds between searches while things move. With the frames that confirm a face, `enter` takes under 0.5 s.
 SEARCH_EVERY = 0.295

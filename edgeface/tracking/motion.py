@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from edgeface.images.pixels import Pixels
-from edgeface.watch.geometry import Rect
+from edgeface.tracking.geometry import Rect
 
 SAMPLES = 3  # a cell is the mean of 3 x 3 pixels spread over it, which divides sensor noise by three
 NORMAL_BRIGHTNESS = 96  # in a darker scene the threshold falls with the light, as contrast does

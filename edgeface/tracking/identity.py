@@ -10,7 +10,7 @@ from edgeface.face import FRONT_DEGREES, Face
 from edgeface.gallery import Gallery
 from edgeface.images.frame import Frame
 from edgeface.images.pixels import brighten
-from edgeface.watch.geometry import Rect
+from edgeface.tracking.geometry import Rect
 
 VIEWS_KEPT = 8
 MOST_ROLL = (

@@ -8,8 +8,8 @@ from PIL import Image
 
 from edgeface.face import Face
 from edgeface.images.frame import Frame
-from edgeface.watch.geometry import Rect
-from edgeface.watch.visits import decoys
+from edgeface.tracking import decoys
+from edgeface.tracking.geometry import Rect
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,11 +5,11 @@ import os
 from dataclasses import dataclass, field
 
 from edgeface.face import Face
-from edgeface.watch.geometry import Rect
-from edgeface.watch.portrait import Portrait
-from edgeface.watch.visits.appearance import Thumbnail
-from edgeface.watch.visits.identity import Looks
-from edgeface.watch.visits.naming import Naming
+from edgeface.tracking.appearance import Thumbnail
+from edgeface.tracking.geometry import Rect
+from edgeface.tracking.identity import Looks
+from edgeface.tracking.naming import Naming
+from edgeface.tracking.portrait import Portrait
 
 COAST_SECONDS = 1.0  # how long a lost face is assumed to keep its speed
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeface.images.frame import Frame
-from edgeface.watch.geometry import Rect
+from edgeface.tracking.geometry import Rect
 
 CELLS = 12  # across the head
 HEAD = 1.3  # its size, in face heights

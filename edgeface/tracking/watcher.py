@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,39 +12,21 @@ from edgeface.comparison import Comparer, pooled
 from edgeface.detector import Detector
 from edgeface.face import Face
 from edgeface.images.frame import Frame
+from edgeface.tracking import decoys
+from edgeface.tracking.association import Tracker
+from edgeface.tracking.events import Event
+from edgeface.tracking.evidence import Levels
+from edgeface.tracking.identity import Examiner
+from edgeface.tracking.portrait import Portrait
+from edgeface.tracking.scanner import Scan, Scanner
+from edgeface.tracking.scene import Scene, Visitor
+from edgeface.tracking.tracks import Track, new_id
 from edgeface.watch.config import Config, DetectionConfig, EventKind, Zone
-from edgeface.watch.events import Event
-from edgeface.watch.portrait import Portrait
-from edgeface.watch.visits import decoys
-from edgeface.watch.visits.evidence import Levels
-from edgeface.watch.visits.identity import Examiner
-from edgeface.watch.visits.naming import GalleryFile
-from edgeface.watch.visits.scanner import Scan, Scanner
-from edgeface.watch.visits.tracker import Tracker
-from edgeface.watch.visits.tracks import Track, new_id
+from edgeface.watch.reloading import GalleryFile
 
 MOTION_SECONDS = 0.5  # a lamp that switches, or someone about to be recognised as a face, is over sooner
 LOOK_EVERY = 0.24  # seconds: a longer gap between frames is made up for with more looks at each
 MOST_LOOKS_AT_ONCE = 8
-
-
-@dataclass(frozen=True, slots=True)
-class Visitor:
-    id: str
-    number: int
-    face: Face
-    name: str | None
-    seen: float  # the clock of the frame that `face` is from
-    missing: bool
-
-
-@dataclass(frozen=True, slots=True)
-class Scene:
-    """A frame and what the watcher made of it, for the outputs that take pictures."""
-
-    frame: Frame
-    visits: tuple[Visitor, ...]
-    moving: bool
 
 
 class Watcher:
