@@ -17,7 +17,8 @@ from pathlib import Path
 from typing import Any
 
 from edgeface.app.application import App
-from edgeface.watch.config import ONLY_CAMERA, SourceConfig, load_config
+from edgeface.tracking.settings import ONLY_CAMERA
+from edgeface.watch.config import SourceConfig, load_config
 from edgeface.watch.sources import Source, open_source
 from edgeface.watch.sources.base import Frames
 

@@ -15,7 +15,8 @@ from edgeface.tracking.evidence import Levels
 from edgeface.tracking.geometry import Rect
 from edgeface.tracking.portrait import encode_jpeg
 from edgeface.tracking.scene import Scene, Visitor
-from edgeface.watch.config import Config, DetectionConfig
+from edgeface.tracking.settings import DetectionConfig
+from edgeface.watch.config import Config
 from edgeface.watch.outputs.base import Output
 from edgeface.watch.service import Service
 

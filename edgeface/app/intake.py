@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from edgeface.app.history import History, Visit, among
-from edgeface.watch.config import ONLY_CAMERA
+from edgeface.tracking.settings import ONLY_CAMERA
 from edgeface.watch.outputs.store import parse_name
 
 LONGEST_CLIP = 3600.0  # seconds

@@ -17,8 +17,8 @@ from edgeface.tracking.geometry import Rect
 from edgeface.tracking.identity import Examiner, Sight
 from edgeface.tracking.naming import APART
 from edgeface.tracking.portrait import Portrait
+from edgeface.tracking.settings import EventsConfig
 from edgeface.tracking.tracks import Track
-from edgeface.watch.config import EventsConfig
 
 # A head that the detector has lost stays present while it resembles itself: for a time if it is
 # merely alike (bowed, tilted, behind a hand), and for good if nothing but the light has changed.

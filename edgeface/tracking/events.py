@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeface.tracking.portrait import Portrait
-from edgeface.watch.config import ONLY_CAMERA, EventKind
+from edgeface.tracking.settings import ONLY_CAMERA, EventKind
 
 FORMAT = 1  # keys may be added within a format, but none is removed or changes its meaning
 FILE_WAIT = 3.0  # seconds that a slow disk may hold back an event which names a file

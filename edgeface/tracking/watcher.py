@@ -20,8 +20,9 @@ from edgeface.tracking.identity import Examiner
 from edgeface.tracking.portrait import Portrait
 from edgeface.tracking.scanner import Scan, Scanner
 from edgeface.tracking.scene import Scene, Visitor
+from edgeface.tracking.settings import DetectionConfig, EventKind, Zone
 from edgeface.tracking.tracks import Track, new_id
-from edgeface.watch.config import Config, DetectionConfig, EventKind, Zone
+from edgeface.watch.config import Config
 from edgeface.watch.reloading import GalleryFile
 
 MOTION_SECONDS = 0.5  # a lamp that switches, or someone about to be recognised as a face, is over sooner

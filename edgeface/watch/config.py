@@ -6,27 +6,24 @@ import socket
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from edgeface.common.settings import from_mapping, read_toml
 from edgeface.errors import SettingError
+from edgeface.tracking.settings import (
+    EVENT_KINDS,
+    ONLY_CAMERA,
+    DetectionConfig,
+    EventKind,
+    EventsConfig,
+    TriggerConfig,
+    check_ranges,
+)
 
 VERSION = 1
-ONLY_CAMERA = "camera"  # the id of the camera in a file without [cameras]
 CAMERA_TABLES = ("source", "detection", "trigger", "events", "gpio")
 IDENTIFIER = r"[A-Za-z0-9_-]{1,64}"
-
-EventKind = Literal["enter", "identified", "facing", "motion", "leave", "source_lost", "source_restored"]
-EVENT_KINDS: tuple[EventKind, ...] = get_args(EventKind)
-Zone = tuple[float, float, float, float]  # x, y, width, height as shares of the upright frame
-
-
-def _within(table: object, **limits: tuple[float, float]) -> None:
-    for key, (low, high) in limits.items():
-        value = getattr(table, key)
-        if value is not None and not low <= value <= high:
-            raise SettingError(f"{key} must be from {low:g} to {high:g}, not {value:g}")
 
 
 @dataclass(frozen=True)
@@ -46,7 +43,7 @@ class SourceConfig:
     tuning_file: Path | None = None
 
     def __post_init__(self) -> None:
-        _within(
+        check_ranges(
             self,
             max_fps=(0.1, 1000),
             timeout=(0.2, 300),
@@ -55,64 +52,11 @@ class SourceConfig:
             max_shutter_ms=(0.1, 1000),
         )
         if self.focus != "auto":
-            _within(self, focus=(0.05, 1000))
+            check_ranges(self, focus=(0.05, 1000))
         if not self.input:
             raise SettingError("input is empty; leave it out for the Pi camera")
         if self.size and not all(32 <= side <= 8192 and side % 2 == 0 for side in self.size):
             raise SettingError(f"size must be two even numbers from 32 to 8192, not {list(self.size)}")
-
-
-@dataclass(frozen=True)
-class DetectionConfig:
-    model: Path | None = None
-    gallery: Path | None = None
-    min_size: float | None = None
-    max_size: float | None = None
-    threshold: float | None = None
-    threads: int = 1
-    ignore: tuple[Zone, ...] = ()
-
-    def __post_init__(self) -> None:
-        _within(self, min_size=(8, 10_000), max_size=(8, 100_000), threshold=(0, 1), threads=(1, 64))
-        if self.min_size and self.max_size and self.min_size > self.max_size:
-            raise SettingError(f"min_size ({self.min_size:g}) is larger than max_size ({self.max_size:g})")
-        for x, y, width, height in self.ignore:
-            if min(x, y) < 0 or min(width, height) <= 0 or max(x + width, y + height) > 1.001:
-                raise SettingError(
-                    "ignore takes [x, y, width, height] as shares of the frame, from 0 to 1; "
-                    f"[{x:g}, {y:g}, {width:g}, {height:g}] is not inside it"
-                )
-
-
-@dataclass(frozen=True)
-class TriggerConfig:
-    motion_gate: bool = True
-    motion_threshold: float = 8.0
-    pir_pin: int | None = None
-    pir_hold: float = 10.0
-
-    def __post_init__(self) -> None:
-        _within(self, motion_threshold=(1, 100), pir_pin=(0, 53), pir_hold=(0.5, 3600))
-
-
-@dataclass(frozen=True)
-class EventsConfig:
-    confirm_frames: int = 3
-    leave_after: float = 2.5
-    facing_seconds: float | None = None
-    facing_degrees: float = 15.0
-    motion: bool = False
-    motion_cooldown: float = 30.0
-
-    def __post_init__(self) -> None:
-        _within(
-            self,
-            confirm_frames=(1, 100),
-            leave_after=(0.1, 3600),
-            facing_seconds=(0, 3600),
-            facing_degrees=(1, 90),
-            motion_cooldown=(0, 86_400),
-        )
 
 
 @dataclass(frozen=True)
@@ -131,7 +75,7 @@ class StorageConfig:
     sample_every: float = 10.0
 
     def __post_init__(self) -> None:
-        _within(
+        check_ranges(
             self,
             max_mb=(0.01, 1e8),
             keep_days=(0.001, 36_500),
@@ -161,7 +105,7 @@ class MqttConfig:
     snapshots: bool = True
 
     def __post_init__(self) -> None:
-        _within(self, port=(1, 65535))
+        check_ranges(self, port=(1, 65535))
         if not re.fullmatch(
             r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*", self.host
         ):
@@ -188,7 +132,7 @@ class WebhookConfig:
     events: tuple[EventKind, ...] = EVENT_KINDS
 
     def __post_init__(self) -> None:
-        _within(self, timeout=(0.1, 300))
+        check_ranges(self, timeout=(0.1, 300))
         try:
             parts = urlsplit(self.url)
             usable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
@@ -208,7 +152,7 @@ class CommandConfig:
     events: tuple[EventKind, ...] = EVENT_KINDS
 
     def __post_init__(self) -> None:
-        _within(self, timeout=(0.1, 3600))
+        check_ranges(self, timeout=(0.1, 3600))
         if not self.run:
             raise SettingError('run needs a program, as in ["/usr/bin/logger", "-t", "door"]')
 
@@ -219,7 +163,7 @@ class GpioConfig:
     active_high: bool = True
 
     def __post_init__(self) -> None:
-        _within(self, pin=(0, 53))
+        check_ranges(self, pin=(0, 53))
 
 
 @dataclass(frozen=True)
@@ -231,7 +175,7 @@ class PageConfig:
     url: str | None = None
 
     def __post_init__(self) -> None:
-        _within(self, port=(0, 65535))
+        check_ranges(self, port=(0, 65535))
         if self.token is None and self.password is None and not is_loopback(self.host):
             raise SettingError(
                 f"host {self.host!r} opens the page to the network, so it needs a token or a password"

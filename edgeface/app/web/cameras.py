@@ -11,7 +11,7 @@ from edgeface.app.archive import IN_MEMORY
 from edgeface.app.history import HistoryError
 from edgeface.app.web import asked
 from edgeface.common.settings import from_mapping
-from edgeface.watch.config import DetectionConfig
+from edgeface.tracking.settings import DetectionConfig
 
 routes = Blueprint("cameras", __name__)
 

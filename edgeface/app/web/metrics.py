@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from edgeface.app.camera import Camera
-from edgeface.watch.config import EVENT_KINDS
+from edgeface.tracking.settings import EVENT_KINDS
 
 MEANINGS = {
     "source_up": "Whether frames arrive",

@@ -7,7 +7,8 @@ import socket
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
-from edgeface.watch.config import EVENT_KINDS, MqttConfig
+from edgeface.tracking.settings import EVENT_KINDS
+from edgeface.watch.config import MqttConfig
 
 # A phone fetches a notification's picture a moment after the event. By then the one snapshot may show
 # someone else, so each of the latest visits has an entity of its own.

@@ -8,7 +8,7 @@ from typing import Any
 
 from edgeface.common.text import printable
 from edgeface.tracking.events import Event
-from edgeface.watch.config import ONLY_CAMERA
+from edgeface.tracking.settings import ONLY_CAMERA
 from edgeface.watch.outputs.base import Output
 
 _writing = threading.Lock()  # each camera has a thread that writes

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from edgeface.common.files import make_folder
 from edgeface.errors import SettingError
-from edgeface.watch.config import ONLY_CAMERA
+from edgeface.tracking.settings import ONLY_CAMERA
 from edgeface.watch.outputs.base import OutputError
 
 SUFFIXES = {"snapshots": ".jpg", "clips": ".mp4", "samples": ".jpg"}

@@ -1,0 +1,73 @@
+"""The tracker's settings, grouped as in the tables of `watch`'s configuration."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, get_args
+
+from edgeface.errors import SettingError
+
+ONLY_CAMERA = "camera"  # the id of the camera in a file without [cameras]
+
+EventKind = Literal["enter", "identified", "facing", "motion", "leave", "source_lost", "source_restored"]
+EVENT_KINDS: tuple[EventKind, ...] = get_args(EventKind)
+Zone = tuple[float, float, float, float]  # x, y, width, height as shares of the upright frame
+
+
+def check_ranges(table: object, **limits: tuple[float, float]) -> None:
+    for key, (low, high) in limits.items():
+        value = getattr(table, key)
+        if value is not None and not low <= value <= high:
+            raise SettingError(f"{key} must be from {low:g} to {high:g}, not {value:g}")
+
+
+@dataclass(frozen=True)
+class DetectionConfig:
+    model: Path | None = None
+    gallery: Path | None = None
+    min_size: float | None = None
+    max_size: float | None = None
+    threshold: float | None = None
+    threads: int = 1
+    ignore: tuple[Zone, ...] = ()
+
+    def __post_init__(self) -> None:
+        check_ranges(self, min_size=(8, 10_000), max_size=(8, 100_000), threshold=(0, 1), threads=(1, 64))
+        if self.min_size and self.max_size and self.min_size > self.max_size:
+            raise SettingError(f"min_size ({self.min_size:g}) is larger than max_size ({self.max_size:g})")
+        for x, y, width, height in self.ignore:
+            if min(x, y) < 0 or min(width, height) <= 0 or max(x + width, y + height) > 1.001:
+                raise SettingError(
+                    "ignore takes [x, y, width, height] as shares of the frame, from 0 to 1; "
+                    f"[{x:g}, {y:g}, {width:g}, {height:g}] is not inside it"
+                )
+
+
+@dataclass(frozen=True)
+class TriggerConfig:
+    motion_gate: bool = True
+    motion_threshold: float = 8.0
+    pir_pin: int | None = None
+    pir_hold: float = 10.0
+
+    def __post_init__(self) -> None:
+        check_ranges(self, motion_threshold=(1, 100), pir_pin=(0, 53), pir_hold=(0.5, 3600))
+
+
+@dataclass(frozen=True)
+class EventsConfig:
+    confirm_frames: int = 3
+    leave_after: float = 2.5
+    facing_seconds: float | None = None
+    facing_degrees: float = 15.0
+    motion: bool = False
+    motion_cooldown: float = 30.0
+
+    def __post_init__(self) -> None:
+        check_ranges(
+            self,
+            confirm_frames=(1, 100),
+            leave_after=(0.1, 3600),
+            facing_seconds=(0, 3600),
+            facing_degrees=(1, 90),
+            motion_cooldown=(0, 86_400),
+        )
