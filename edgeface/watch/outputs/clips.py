@@ -49,10 +49,10 @@ class _Recording:
 
     def finish(self, label: str) -> Path:
         self._encoder.finish()
-        # Without room for the copy, the fragments will do.
+        # Without room for the copy, or if it does not play, the fragments will do.
         with suppress(OSError, av.FFmpegError), self._store.draft("clips", self._time) as copy:
-            index(self._path, copy)
-            return self._store.keep(copy, self._time, label, replacing=self._path)
+            if index(self._path, copy):
+                return self._store.keep(copy, self._time, label, replacing=self._path)
         return self._store.keep(self._path, self._time, label)
 
     def salvage(self, label: str) -> Path | None:

@@ -1,5 +1,6 @@
 """H.264 in MP4: written in fragments, so that it plays wherever it is cut off, and indexed at the end."""
 
+import zlib
 from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
@@ -45,14 +46,33 @@ class Encoder:
             self._container.close()
 
 
-def index(fragmented: Path, target: Path) -> None:
-    """Copy a clip with its index in front, so that a browser starts at once and knows its length."""
+def index(fragmented: Path, target: Path) -> bool:
+    """Copy a clip with its index in front, so that a browser starts at once and knows its length.
+
+    True if the copy, read back, holds the same film.
+    """
     with (
         av.open(str(fragmented)) as source,
         av.open(str(target), "w", format="mp4", options={"movflags": "faststart"}) as copy,
     ):
-        stream = copy.add_stream_from_template(source.streams.video[0])
+        # Without `opaque`, PyAV 14.2 opens a new encoder, whose header does not fit these frames.
+        stream = copy.add_stream_from_template(source.streams.video[0], opaque=True)
         for packet in source.demux():
             if packet.size:
                 packet.stream = stream
                 copy.mux(packet)
+    try:
+        return _fingerprint(target) == _fingerprint(fragmented)
+    except av.FFmpegError:
+        return False
+
+
+def _fingerprint(path: Path) -> tuple[int, list[int]]:
+    """Checksums of all packets and of the first pictures. Decoding every frame would take a Pi seconds."""
+    packets, pictures = 0, list[int]()
+    with av.open(str(path)) as container:
+        for packet in container.demux(video=0):
+            packets = zlib.crc32(bytes(packet), packets)
+            if len(pictures) < 2:
+                pictures += [zlib.crc32(frame.to_ndarray().tobytes()) for frame in packet.decode()]
+    return packets, pictures
