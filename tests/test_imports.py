@@ -14,11 +14,13 @@ PACKAGE = Path(edgeface.__file__).parent
 # What each folder or top module may import, besides whatever those may.
 BELOW = {
     "__main__": "cli",
-    "__init__": "detector",
+    "__init__": "tracker",
     "cli": "app device training",
     "app": "watch recognition",
     "device": "watch",
-    "watch": "detector drawing",
+    "watch": "tracker drawing",
+    "tracker": "tracking",
+    "tracking": "detector",
     "training": "detection recognition drawing",
     "detection": "kernels images",
     "recognition": "kernels orientation",
@@ -36,7 +38,11 @@ BELOW = {
     "errors": "",
 }
 # An edge that the rule above does not allow: `evaluate` reports the windows that each stage leaves.
-EXCEPTIONS = {("training", "edgeface.device.profiling")}
+EXCEPTIONS = {
+    ("training", "edgeface.device.profiling"),
+    ("tracking", "edgeface.watch.config"),
+    ("tracking", "edgeface.watch.reloading"),
+}
 
 
 def allowed(part):

@@ -208,9 +208,9 @@ class CameraConfig:
 
     name: str | None = None
     source: SourceConfig = SourceConfig()
-    detection: DetectionConfig = DetectionConfig()
-    trigger: TriggerConfig = TriggerConfig()
-    events: EventsConfig = EventsConfig()
+    detection: DetectionConfig = field(default_factory=DetectionConfig)
+    trigger: TriggerConfig = field(default_factory=TriggerConfig)
+    events: EventsConfig = field(default_factory=EventsConfig)
     gpio: GpioConfig | None = None
 
 
@@ -221,9 +221,9 @@ class Config:
     version: int = VERSION
     json: bool = False
     source: SourceConfig = SourceConfig()
-    detection: DetectionConfig = DetectionConfig()
-    trigger: TriggerConfig = TriggerConfig()
-    events: EventsConfig = EventsConfig()
+    detection: DetectionConfig = field(default_factory=DetectionConfig)
+    trigger: TriggerConfig = field(default_factory=TriggerConfig)
+    events: EventsConfig = field(default_factory=EventsConfig)
     storage: StorageConfig | None = None
     mqtt: MqttConfig | None = None
     webhook: WebhookConfig | None = None
