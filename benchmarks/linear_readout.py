@@ -19,9 +19,9 @@ from sklearn.linear_model import LogisticRegression
 from edgeface import Detector
 from edgeface.common.tables import markdown
 from edgeface.detection.features import mirror_order
-from edgeface.detection.fitting.compiled import compile_proposals
 from edgeface.detection.fitting.mining import mine
 from edgeface.detection.fitting.readouts import regress
+from edgeface.detection.fitting.subgraphs import compile_proposals
 from edgeface.detection.model import Model
 from edgeface.detection.storage import load_model
 from edgeface.detection.terms import Linear

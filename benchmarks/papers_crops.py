@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from edgeface.common.arrays import Floats
 from edgeface.detection.features import standardise
-from edgeface.detection.fitting.patches import Floats, Square, cut, open_picture
+from edgeface.detection.fitting.patches import Square, cut, open_picture
 from edgeface.errors import DataError
 from edgeface.images.labelled import Picture
 

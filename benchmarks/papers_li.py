@@ -12,10 +12,10 @@ from PIL import Image
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
+from edgeface.common.arrays import AnyFloats
 from edgeface.detection.fitting.recipes import VerifierRecipe
 from edgeface.detection.fitting.verifier import fused_classifier
 from edgeface.kernels.evidence import view_evidence
-from edgeface.kernels.expansion import Floats
 
 Counts = NDArray[np.intp]
 Rows = list[list[str]]
@@ -45,13 +45,13 @@ PUBLISHED_BY_BASIS = {300: (8.16, 0.30), 500: (6.82, 0.31), 2000: (5.13, 0.21), 
 
 @dataclass(frozen=True)
 class Experiment:
-    angles: Floats
+    angles: AnyFloats
     sets: Sequence[Faces]
-    non_faces: Floats
-    test_non_faces: Floats
+    non_faces: AnyFloats
+    test_non_faces: AnyFloats
     recipe: VerifierRecipe
 
-    def training_rows(self) -> tuple[Floats, Counts, NDArray[np.bool_]]:
+    def training_rows(self) -> tuple[AnyFloats, Counts, NDArray[np.bool_]]:
         """Sets 1 and 2 with their labels, and which rows are set 1."""
         first, first_views = self.sets[0].first(self.recipe.basis)
         second, second_views = self.sets[1].first(self.recipe.faces_per_view)
@@ -59,13 +59,13 @@ class Experiment:
         labels = np.concatenate([first_views, second_views, np.full(len(others), len(self.angles))])
         return np.vstack([first, second, others]), labels, np.arange(len(labels)) < len(first)
 
-    def test_rows(self) -> tuple[Floats, Counts]:
+    def test_rows(self) -> tuple[AnyFloats, Counts]:
         faces, views = self.sets[2].first(None)
         labels = np.append(views, np.full(len(self.test_non_faces), len(self.angles)))
         return np.vstack([faces, self.test_non_faces]), labels
 
 
-def kernel_evidence(experiment: Experiment) -> Floats:
+def kernel_evidence(experiment: Experiment) -> AnyFloats:
     """(views, test rows, classes), from the very estimator that `edgeface train` fits."""
     x, labels, basis = experiment.training_rows()
     classifier = fused_classifier(experiment.recipe, seed=0)
@@ -73,7 +73,7 @@ def kernel_evidence(experiment: Experiment) -> Floats:
     return view_evidence(classifier.machine_, experiment.test_rows()[0])
 
 
-def linear_evidence(experiment: Experiment) -> Floats:
+def linear_evidence(experiment: Experiment) -> AnyFloats:
     """The same from linear PCA and one-against-the-rest Fisher discriminants, as log odds."""
     x, labels, basis = experiment.training_rows()
     test, views = experiment.test_rows()[0], []
@@ -85,7 +85,7 @@ def linear_evidence(experiment: Experiment) -> Floats:
     return np.stack(views)
 
 
-def matrices(experiment: Experiment, evidence: Floats) -> dict[str, Counts]:
+def matrices(experiment: Experiment, evidence: AnyFloats) -> dict[str, Counts]:
     """Classification matrices, a row for each true class: of the single views, then fused."""
     angles, truth = experiment.angles, experiment.test_rows()[1]
     nearest = [np.abs(angles - angle).argmin() for angle in SINGLE_VIEWS]
@@ -97,7 +97,7 @@ def matrices(experiment: Experiment, evidence: Floats) -> dict[str, Counts]:
     }
 
 
-def rates(matrix: Counts, angles: Floats) -> list[float]:
+def rates(matrix: Counts, angles: AnyFloats) -> list[float]:
     """Per cent missed, false alarms, within 20 and 10 degrees, and within 10 degrees among the faces found.
 
     The report's own matrices show that its pose accuracy counts a missed face as no error.
@@ -145,7 +145,7 @@ def compare(experiment: Experiment, sizes: Sequence[int], figure: Path) -> tuple
     return bases, [*methods, [MIXED, "fused", *beside(rates(mixed["fused"], angles), ())]]
 
 
-def draw(results: dict[str, dict[str, Counts]], angles: Floats, path: Path) -> None:
+def draw(results: dict[str, dict[str, Counts]], angles: AnyFloats, path: Path) -> None:
     figure = Figure(figsize=(9, 19), layout="constrained")
     ticks = range(len(angles) + 1), [*(f"{angle:g}" for angle in angles), "none"]
     for column, (method, channels) in zip(

@@ -9,10 +9,11 @@ from papers_measures import fastest, one_thread
 from sklearn.frozen import FrozenEstimator
 from sklearn.svm import SVC
 
+from edgeface.common.arrays import AnyFloats
 from edgeface.graphs.opset import build
 from edgeface.kernels import ReducedSetClassifier
 from edgeface.kernels.decisions import sequence_scores_graph
-from edgeface.kernels.expansion import Floats, expand_graph
+from edgeface.kernels.expansion import expand_graph
 from edgeface.kernels.svm import svc_expansion
 
 # Stages, the share of faces that each keeps, and tuning steps.
@@ -23,27 +24,29 @@ VARIANTS = {
 }
 BATCH = 2000
 
-Scorer = Callable[[Floats], Floats]
+Scorer = Callable[[AnyFloats], AnyFloats]
 
 
 def compiled(graph: Callable[[spox.Var], spox.Var], features: int) -> Scorer:
     x = spox.argument(spox.Tensor(np.float32, ("n", features)))
     session = one_thread(build({"x": x}, {"score": graph(x)}))
 
-    def scorer(rows: Floats) -> Floats:
+    def scorer(rows: AnyFloats) -> AnyFloats:
         batches = np.array_split(rows, 1 + len(rows) // BATCH)
         return np.concatenate([session.run(None, {"x": batch})[0].ravel() for batch in batches])
 
     return scorer
 
 
-def confirmed(first: Scorer, second: Scorer, rows: Floats) -> Floats:
+def confirmed(first: Scorer, second: Scorer, rows: AnyFloats) -> AnyFloats:
     scores = first(rows)
     scores[scores > 0] = second(rows[scores > 0])
     return scores
 
 
-def compare(faces: Floats, others: Floats, test_faces: Floats, windows: Floats) -> list[list[str]]:
+def compare(
+    faces: AnyFloats, others: AnyFloats, test_faces: AnyFloats, windows: AnyFloats
+) -> list[list[str]]:
     """Cost is measured on the face-free `windows`, as nearly all windows of a scan are."""
     x, features = np.vstack([faces, others]), faces.shape[1]
     labels = np.arange(len(x)) < len(faces)

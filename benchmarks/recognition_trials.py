@@ -14,13 +14,13 @@ import numpy as np
 from PIL import Image
 
 from edgeface import Detector, Face
+from edgeface.common.arrays import Floats
 from edgeface.images import load_grey, load_picture
 from edgeface.images.pixels import Pixels
 from edgeface.recognition.classifier import margins, winners
 from edgeface.recognition.enrolment import fit_people, sampler_for, shipped_features
 from edgeface.recognition.methods import Method
 from edgeface.recognition.samples import Sample
-from edgeface.recognition.values import Floats
 
 detector = cache(Detector)
 

@@ -13,12 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 from onnxruntime import InferenceSession
 
+from edgeface.common.arrays import Floats
 from edgeface.common.files import StrPath
 from edgeface.errors import ImageError
 from edgeface.face import Face
 from edgeface.runtime.session import open_session
-
-Floats = NDArray[np.float32]
 
 SHIPPED_FEATURES = Path(__file__).parent / "models" / "features.onnx"
 # A crowd goes through a graph in parts, which bounds the memory that it takes.

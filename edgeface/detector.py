@@ -15,7 +15,7 @@ from edgeface.images import ImageSource, load_pixels, to_grey, to_planes
 from edgeface.images.colour import every
 from edgeface.images.noise import denoise
 from edgeface.images.pixels import MAX_PIXELS, Pixels
-from edgeface.runtime.session import describe, one_line, open_session
+from edgeface.runtime.session import describe, digest, one_line, open_session, read_model
 
 if TYPE_CHECKING:
     from edgeface.gallery import Gallery
@@ -55,7 +55,9 @@ class Detector:
         self._threshold = threshold
         source = SHIPPED_MODEL if model is None else model
         self._label = describe(source, "detector")
-        self._session = open_session(source, "detector", threads)
+        data = read_model(source, "detector")
+        self.digest = digest(data)  # the first 12 digits of the file's SHA-256
+        self._session = open_session(data, "detector", threads, label=self._label)
         names = {value.name for value in (*self._session.get_inputs(), *self._session.get_outputs())}
         if missing := {"image", *OUTPUTS, "edgeface.threshold"} - names - set(self.metadata):
             raise ModelError(f"{self._label}: the detector lacks {', '.join(sorted(missing))}")

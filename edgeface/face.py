@@ -18,7 +18,7 @@ class Match(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Face:
-    """A face in the upright picture. The last three fields are None when recognition is off."""
+    """A face in the upright picture. A field that nothing has measured is None."""
 
     box: tuple[float, float, float, float]  # x, y, width, height in pixels
     score: float  # 0 to 1
@@ -26,6 +26,10 @@ class Face:
     name: str | None = None  # None for a stranger
     match: Match | None = None
     landmarks: tuple[tuple[float, float], ...] | None = None  # x, y of eyes, nose and mouth corners
+    pitch: float | None = None  # degrees; positive is looking up
+    roll: float | None = None  # degrees; positive is clockwise in the picture
+    track: int | None = None  # from a `Tracker`: the same number for as long as the face stays in view
+    facing: bool | None = None  # from a `Tracker`: whether the face looks at the camera
 
     @property
     def direction(self) -> Direction:
@@ -48,4 +52,6 @@ class Face:
             "name": self.name,
             "match": None if match is None else {"name": match.name, "score": float(match.score)},
             "landmarks": None if landmarks is None else [[round(float(v), 2) for v in p] for p in landmarks],
-        }
+            "pitch": None if self.pitch is None else round(float(self.pitch), 2),
+            "roll": None if self.roll is None else round(float(self.roll), 2),
+        } | ({} if self.track is None else {"track": self.track, "facing": self.facing})

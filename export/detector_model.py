@@ -1,6 +1,6 @@
 """Rebuild the shipped detector and its filters. Needs the `tune` extra, 9 GB and three hours of two cores.
 
-usage: python export/detector_model.py DATA WORK
+usage: python -m export.detector_model DATA WORK
 
 DATA has a folder for each of the card's data sets, with its faces.csv. Every step is kept in WORK, so the
 same command resumes a stopped run; delete a step's file there to repeat it.
@@ -15,8 +15,9 @@ from pathlib import Path
 
 import numpy as np
 
+from edgeface.common.arrays import Floats
 from edgeface.common.extras import needs
-from edgeface.detection.features import FilterBank, Floats, Planes
+from edgeface.detection.features import FilterBank, Planes
 from edgeface.detection.fitting.recipes import ScanRecipe
 from edgeface.detection.one_pass import OnePassSearch
 from edgeface.detection.scan import Scan
@@ -34,15 +35,15 @@ with needs("tune"):
     import cv2
     import torch
 
-    from edgeface.detection.tuning.augmentation import Places
-    from edgeface.detection.tuning.corpus import QUALITY, ROLL, YAW, Photo, Source, read_corpus
-    from edgeface.detection.tuning.lookalikes import write_lookalikes
-    from edgeface.detection.tuning.mosaics import draw_batch
-    from edgeface.detection.tuning.network import Start
-    from edgeface.detection.tuning.proposals import Mistakes, mine_proposals
-    from edgeface.detection.tuning.proposer import tune_proposer
-    from edgeface.detection.tuning.rounding import round_search
-    from edgeface.detection.tuning.verifier import tune_verifier
+    from export.detection.augmentation import Places
+    from export.detection.corpus import QUALITY, ROLL, YAW, Photo, Source, read_corpus
+    from export.detection.lookalikes import write_lookalikes
+    from export.detection.mosaics import draw_batch
+    from export.detection.network import Start
+    from export.detection.proposals import Mistakes, mine_proposals
+    from export.detection.proposer import tune_proposer
+    from export.detection.rounding import round_search
+    from export.detection.verifier import tune_verifier
 
 SOURCES = {
     "news": Source(faces=0.56, others=0.36),

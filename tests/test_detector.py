@@ -160,6 +160,8 @@ def test_the_json_form_stays_inside_the_picture_and_keeps_scores_apart():
         "name": "Zoë",
         "match": {"name": "Zoë", "score": 0.5},
         "landmarks": [[1.23, 2]],
+        "pitch": None,
+        "roll": None,
     }
 
 

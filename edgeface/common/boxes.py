@@ -1,14 +1,11 @@
 """Boxes as x, y, width and height."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.floating[Any]]
+from edgeface.common.arrays import AnyFloats
 
 
-def overlaps(first: Floats, second: Floats) -> Floats:
+def overlaps(first: AnyFloats, second: AnyFloats) -> AnyFloats:
     """Intersection over union of (n, 4) and (m, 4) boxes, as (n, m)."""
     low = np.maximum(first[:, None, :2], second[None, :, :2])
     high = np.minimum((first[:, :2] + first[:, 2:])[:, None], (second[:, :2] + second[:, 2:])[None])

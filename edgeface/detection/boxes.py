@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from spox import Var
 
-from edgeface.detection.features import Floats
+from edgeface.common.arrays import Floats
 from edgeface.detection.terms import floats, mix, pick
 from edgeface.graphs.opset import op
 

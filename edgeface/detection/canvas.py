@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from spox import Var
 
+from edgeface.common.arrays import Floats
 from edgeface.detection import pyramid
 from edgeface.detection.features import (
     FilterBank,
-    Floats,
     Planes,
     filter_maps,
     filter_maps_graph,

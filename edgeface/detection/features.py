@@ -9,13 +9,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from spox import Var
 
+from edgeface.common.arrays import Floats
 from edgeface.graphs import integers
 from edgeface.graphs.integers import Units
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
 from edgeface.kernels.expansion import constant
 
-Floats = NDArray[np.float32]
 Value = TypeVar("Value", Floats, Var)
 
 # What new models get; a stored one states its own.

@@ -9,8 +9,9 @@ import onnx
 from numpy.typing import NDArray
 from spox import Optional, Tensor, Var, argument
 
+from edgeface.common.arrays import Floats
 from edgeface.detection import reporting, rescoring, scan, verifier
-from edgeface.detection.features import Floats, Planes, describe, describe_graph
+from edgeface.detection.features import Planes, describe, describe_graph
 from edgeface.detection.migrations import detector_1_to_2
 from edgeface.detection.one_pass import OnePassSearch
 from edgeface.detection.pyramid import NO_LIMIT, Limits, default_min_size, default_min_size_graph

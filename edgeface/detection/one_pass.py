@@ -11,9 +11,9 @@ from functools import partial
 import numpy as np
 from spox import Var
 
+from edgeface.common.arrays import Floats
 from edgeface.detection import pyramid
 from edgeface.detection.features import (
-    Floats,
     Layer,
     Planes,
     Value,

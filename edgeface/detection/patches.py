@@ -7,7 +7,8 @@ import numpy as np
 from scipy.ndimage import map_coordinates
 from spox import Var
 
-from edgeface.detection.features import Floats, Planes, Value
+from edgeface.common.arrays import Floats
+from edgeface.detection.features import Planes, Value
 from edgeface.detection.pyramid import interpolate
 from edgeface.detection.terms import floats, mix, pick
 from edgeface.graphs.opset import op

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from spox import Var
 
-from edgeface.detection.features import Floats
+from edgeface.common.arrays import Floats
 from edgeface.detection.terms import floats
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored

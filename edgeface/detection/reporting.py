@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from spox import Var
 
+from edgeface.common.arrays import Floats
 from edgeface.detection import boxes
-from edgeface.detection.features import Floats, Value
+from edgeface.detection.features import Value
 from edgeface.detection.patches import Places
 from edgeface.detection.pyramid import Limits
 from edgeface.detection.scan import rows_where_graph

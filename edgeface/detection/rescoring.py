@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from spox import Var
 
-from edgeface.detection.features import Floats, Planes, describe, describe_graph
+from edgeface.common.arrays import Floats
+from edgeface.detection.features import Planes, describe, describe_graph
 from edgeface.detection.patches import Places
 from edgeface.detection.reporting import Candidates
 from edgeface.detection.scan import Proposals, rows_where_graph

@@ -7,9 +7,10 @@ from typing import Generic, NamedTuple
 import numpy as np
 from spox import Var
 
+from edgeface.common.arrays import Floats
 from edgeface.detection.boxes import suppress, suppress_graph
 from edgeface.detection.canvas import CanvasSearch
-from edgeface.detection.features import Floats, Value
+from edgeface.detection.features import Value
 from edgeface.detection.one_pass import OnePassSearch
 from edgeface.detection.patches import Places
 from edgeface.detection.terms import Linear, floats, mix, pick, read_out, read_out_graph

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from spox import Var
 
-from edgeface.detection.features import Floats
+from edgeface.common.arrays import Floats
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
 from edgeface.kernels.expansion import constant

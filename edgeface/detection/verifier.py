@@ -6,7 +6,8 @@ from typing import Generic, NamedTuple
 import numpy as np
 from spox import Var
 
-from edgeface.detection.features import Floats, FrontEnd, Value, mirror_order
+from edgeface.common.arrays import Floats
+from edgeface.detection.features import FrontEnd, Value, mirror_order
 from edgeface.detection.patches import Cutting, Places
 from edgeface.detection.terms import Linear, floats, mix, pick, read_out, read_out_graph
 from edgeface.graphs.opset import op

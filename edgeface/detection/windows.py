@@ -7,7 +7,8 @@ from typing import Generic, NamedTuple
 import numpy as np
 from spox import Var
 
-from edgeface.detection.features import Floats, Layer, Planes, Value, as_bytes_graph, shape_graph
+from edgeface.common.arrays import Floats
+from edgeface.detection.features import Layer, Planes, Value, as_bytes_graph, shape_graph
 from edgeface.detection.terms import floats
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored

@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from spox import Var
 
+from edgeface.common.arrays import Floats
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
-
-Floats = NDArray[np.float32]
 
 # Without dot-product instructions, x86 adds two products in 16 bits; larger filters could overflow that.
 LARGEST_FILTER = 63

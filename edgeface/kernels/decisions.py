@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from spox import Var
 
+from edgeface.common.arrays import AnyFloats
 from edgeface.graphs.opset import op
 from edgeface.kernels.expansion import (
     Expansion,
-    Floats,
     constant,
     expand,
     expand_graph,
@@ -20,15 +20,15 @@ from edgeface.kernels.expansion import (
 
 
 def sequence_scores(
-    stages: Sequence[Expansion], thresholds: Floats, x: Floats
-) -> tuple[Floats, NDArray[np.intp]]:
+    stages: Sequence[Expansion], thresholds: AnyFloats, x: AnyFloats
+) -> tuple[AnyFloats, NDArray[np.intp]]:
     """Each row's score and its number of kernel evaluations. A stage reuses the values of those before.
 
     The score is the last stage's output or, for a rejected row, how far below the threshold it fell.
     """
     scores, evaluations = np.empty(len(x)), np.empty(len(x), np.intp)
     alive: NDArray[np.intp] = np.arange(len(x))
-    values: Floats = np.empty((len(x), 0))
+    values: AnyFloats = np.empty((len(x), 0))
     for stage, threshold in zip(stages, [*thresholds[:-1], 0.0], strict=True):
         values = np.hstack([values, kernel_values(stage.kernel, stage.vectors[values.shape[1] :], x)])
         margins = values @ stage.weights[:, 0] + stage.bias[0] - threshold
@@ -38,7 +38,7 @@ def sequence_scores(
     return scores, evaluations
 
 
-def sequence_scores_graph(stages: Sequence[Expansion], thresholds: Floats, x: Var) -> Var:
+def sequence_scores_graph(stages: Sequence[Expansion], thresholds: AnyFloats, x: Var) -> Var:
     """The scores (n,) of `sequence_scores`."""
 
     def from_stage(index: int, x: Var, squares: Var, earlier: Var | None) -> Var:
@@ -58,7 +58,7 @@ def sequence_scores_graph(stages: Sequence[Expansion], thresholds: Floats, x: Va
     return from_stage(0, x, op.reduce_sum_square(x, op.const([1])), None)
 
 
-def pair_scores(pairs: Expansion, classes: int, x: Floats) -> Floats:
+def pair_scores(pairs: Expansion, classes: int, x: AnyFloats) -> AnyFloats:
     """Each class's worst output against another class, (n, classes), from one output for each pair.
 
     Only a class that wins all its pairs is above zero, and that class also wins an SVC's vote.
@@ -77,7 +77,7 @@ def pair_scores_graph(pairs: Expansion, classes: int, x: Var) -> Var:
     return op.reduce_min(outputs, op.const([1]), keepdims=0)
 
 
-def _opponents(classes: int) -> tuple[NDArray[np.intp], Floats]:
+def _opponents(classes: int) -> tuple[NDArray[np.intp], AnyFloats]:
     """By opponent and class, (classes - 1, classes): their pair, and the sign that favours the class."""
     upper = np.triu_indices(classes, 1)
     pair = np.zeros((classes, classes), np.intp)

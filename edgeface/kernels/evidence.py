@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from spox import Var
 
+from edgeface.common.arrays import AnyFloats
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
-from edgeface.kernels.expansion import Expansion, Floats, constant, expand
+from edgeface.kernels.expansion import Expansion, constant, expand
 
 
 @Stored("fused_machine")
@@ -24,7 +25,7 @@ class FusedMachine:
     classifiers: tuple[Expansion, ...]  # components -> evidence for each class
 
 
-def project(machine: FusedMachine, x: Floats) -> list[Floats]:
+def project(machine: FusedMachine, x: AnyFloats) -> list[AnyFloats]:
     """Equation 14: each view's kernel principal components (n, components) of x (n, d)."""
     return [expand(projection, x) for projection in machine.projections]
 
@@ -35,14 +36,14 @@ def project_graph(machine: FusedMachine, x: Var) -> Var:
     return op.add(_weighted_kernels(machine.projections, x, feature_axis=1), constant(bias))
 
 
-def view_evidence(machine: FusedMachine, x: Floats) -> Floats:
+def view_evidence(machine: FusedMachine, x: AnyFloats) -> AnyFloats:
     """Each view's evidence for each class, (views, n, classes)."""
     return np.stack([expand(*pair) for pair in zip(machine.classifiers, project(machine, x), strict=True)])
 
 
-def evidence(machine: FusedMachine, x: Floats) -> Floats:
+def evidence(machine: FusedMachine, x: AnyFloats) -> AnyFloats:
     """Equation 15: the evidence for each class summed over the views, (n, classes)."""
-    total: Floats = view_evidence(machine, x).sum(axis=0)
+    total: AnyFloats = view_evidence(machine, x).sum(axis=0)
     return total
 
 
@@ -78,7 +79,7 @@ def _weighted_kernels(expansions: Sequence[Expansion], x: Var, feature_axis: int
     return op.matmul(values, constant(_stack([expansion.weights for expansion in expansions])))
 
 
-def _stack(matrices: Sequence[ArrayLike]) -> Floats:
+def _stack(matrices: Sequence[ArrayLike]) -> AnyFloats:
     """Stack matrices of unequal sizes, padded with zeros."""
     shapes = [np.shape(matrix) for matrix in matrices]
     stacked = np.zeros((len(matrices), *np.max(shapes, axis=0)))

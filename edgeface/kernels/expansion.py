@@ -4,16 +4,16 @@ An SVM, a kernel PCA projection and a reduced set of either all have this form.
 """
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from spox import Var
 
+from edgeface.common.arrays import AnyFloats
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
 
-Floats = NDArray[np.floating[Any]]
 KernelName = Literal["rbf", "poly", "linear"]
 
 # `expand` holds at most this many kernel values at a time.
@@ -37,9 +37,9 @@ class Expansion:
     """k functions of d features that share m vectors."""
 
     kernel: Kernel
-    vectors: Floats  # (m, d)
-    weights: Floats  # (m, k)
-    bias: Floats  # (k,)
+    vectors: AnyFloats  # (m, d)
+    weights: AnyFloats  # (m, k)
+    bias: AnyFloats  # (k,)
 
 
 def constant(array: ArrayLike) -> Var:
@@ -52,9 +52,9 @@ def constant(array: ArrayLike) -> Var:
     return op.const(single)
 
 
-def kernel_values(kernel: Kernel, vectors: Floats, x: Floats) -> Floats:
+def kernel_values(kernel: Kernel, vectors: AnyFloats, x: AnyFloats) -> AnyFloats:
     """k(vectors_j, x_i) for vectors (m, d) and x (n, d), as (n, m)."""
-    values: Floats
+    values: AnyFloats
     if kernel.name == "linear":
         values = x @ vectors.T
     elif kernel.name == "poly":
@@ -73,7 +73,7 @@ def kernel_values(kernel: Kernel, vectors: Floats, x: Floats) -> Floats:
     return values
 
 
-def kernel_values_graph(kernel: Kernel, vectors: Floats, x: Var, squares: Var | None = None) -> Var:
+def kernel_values_graph(kernel: Kernel, vectors: AnyFloats, x: Var, squares: Var | None = None) -> Var:
     """`kernel_values` for float32 x (n, d), where n may be zero. `squares` (n, 1) is |x|^2, if known."""
     stored = constant(vectors)
     if kernel.name == "linear":
@@ -88,7 +88,7 @@ def kernel_values_graph(kernel: Kernel, vectors: Floats, x: Var, squares: Var | 
     return op.exp(op.add(products, constant(offsets)))
 
 
-def expand(expansion: Expansion, x: Floats) -> Floats:
+def expand(expansion: Expansion, x: AnyFloats) -> AnyFloats:
     """The k functions at x (n, d), as float64 (n, k)."""
     outputs = np.empty((len(x), len(expansion.bias)))
     vectors = np.asarray(expansion.vectors, np.float64)

@@ -10,8 +10,9 @@ from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from edgeface.common.arrays import AnyFloats
 from edgeface.kernels.evidence import FusedMachine, evidence
-from edgeface.kernels.expansion import Expansion, Floats, Kernel
+from edgeface.kernels.expansion import Expansion, Kernel
 from edgeface.kernels.inputs import check_count, check_positive, round_to_float16, total_variance
 from edgeface.kernels.pca import ReducedKernelPCA
 from edgeface.kernels.reduction import reduce_expansion
@@ -107,12 +108,12 @@ class FusedKernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         self.machine_ = FusedMachine(*zip(*fitted, strict=True))
         return self
 
-    def evidence(self, X: ArrayLike) -> Floats:
+    def evidence(self, X: ArrayLike) -> AnyFloats:
         """The evidence (n, classes) for each class, summed over the views."""
         check_is_fitted(self, "machine_")
         return evidence(self.machine_, validate_data(self, X, dtype=np.float64, reset=False))
 
-    def decision_function(self, X: ArrayLike) -> Floats:
+    def decision_function(self, X: ArrayLike) -> AnyFloats:
         """`evidence`; for two classes, by scikit-learn's convention, the second's less the first's, (n,)."""
         scores = self.evidence(X)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
@@ -137,7 +138,7 @@ class FusedKernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
     def _fit_view(
         self,
-        x: Floats,
+        x: AnyFloats,
         labels: Indices,
         allowed: NDArray[np.bool_],
         own: NDArray[np.bool_],

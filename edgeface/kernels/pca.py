@@ -9,7 +9,8 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from edgeface.kernels.expansion import Expansion, Floats, Kernel, KernelName, expand, kernel_values
+from edgeface.common.arrays import AnyFloats
+from edgeface.kernels.expansion import Expansion, Kernel, KernelName, expand, kernel_values
 from edgeface.kernels.inputs import check_count, check_positive, round_to_float16, total_variance
 from edgeface.kernels.reduction import reduce_expansion
 
@@ -82,12 +83,12 @@ class ReducedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         self._n_features_out = len(self.eigenvalues_)
         return self
 
-    def transform(self, X: ArrayLike) -> Floats:
+    def transform(self, X: ArrayLike) -> AnyFloats:
         """The components (n, components) of X (n, d)."""
         check_is_fitted(self, "expansion_")
         return expand(self.expansion_, validate_data(self, X, dtype=np.float64, reset=False))
 
-    def _checked_kernel(self, x: Floats) -> Kernel:
+    def _checked_kernel(self, x: AnyFloats) -> Kernel:
         if self.kernel not in get_args(KernelName):
             raise ValueError(f"kernel must be one of {get_args(KernelName)}, not {self.kernel!r}")
         check_count(self.n_components, "n_components")
@@ -101,7 +102,7 @@ class ReducedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         return Kernel(self.kernel, float(gamma), float(self.coef0), int(self.degree))
 
 
-def principal_components(kernel: Kernel, x: Floats, count: int) -> tuple[Expansion, Floats]:
+def principal_components(kernel: Kernel, x: AnyFloats, count: int) -> tuple[Expansion, AnyFloats]:
     """The projection on at most `count` components of x (n, d), and their eigenvalues (Li et al., eq. 13).
 
     Samples without any variance give one component that is always zero.

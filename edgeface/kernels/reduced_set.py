@@ -14,8 +14,9 @@ from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from edgeface.common.arrays import AnyFloats
 from edgeface.kernels.decisions import pair_scores, sequence_scores
-from edgeface.kernels.expansion import Expansion, Floats, expand
+from edgeface.kernels.expansion import Expansion, expand
 from edgeface.kernels.inputs import check_count
 from edgeface.kernels.reduction import reduce_expansion
 from edgeface.kernels.svm import svc_expansion
@@ -83,12 +84,12 @@ class ReducedSetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
             float16=self.float16,
             random=check_random_state(self.random_state),
         )
-        self.thresholds_: Floats = np.empty(0)
+        self.thresholds_: AnyFloats = np.empty(0)
         if binary:
             self.thresholds_ = rejection_thresholds(self.stages_, x[labels == self.classes_[1]], self.keep)
         return self
 
-    def decision_function(self, X: ArrayLike) -> Floats:
+    def decision_function(self, X: ArrayLike) -> AnyFloats:
         """Two classes: (n,), the last stage's output, or how far a rejected row fell short, below zero.
 
         More classes: (n, classes), each class's worst output against any other class.
@@ -108,7 +109,7 @@ class ReducedSetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         x = self._checked_rows(X)
         return sequence_scores(self.stages_, self.thresholds_, x)[1]
 
-    def _checked_rows(self, X: ArrayLike) -> Floats:
+    def _checked_rows(self, X: ArrayLike) -> AnyFloats:
         check_is_fitted(self, "stages_")
         return np.asarray(validate_data(self, X, dtype=np.float64, reset=False))
 
@@ -122,7 +123,7 @@ class ReducedSetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
             raise ValueError(f"stages must be rising numbers of vectors, not {self.stages!r}")
         return counts
 
-    def _fitted_svc(self, x: Floats, labels: NDArray[Any]) -> SVC:
+    def _fitted_svc(self, x: AnyFloats, labels: NDArray[Any]) -> SVC:
         given = SVC() if self.estimator is None else self.estimator
         svc = given.estimator if isinstance(given, FrozenEstimator) else given
         if not isinstance(svc, SVC | NuSVC):
@@ -137,7 +138,7 @@ class ReducedSetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         return svc
 
 
-def rejection_thresholds(stages: Sequence[Expansion], positives: Floats, keep: float) -> Floats:
+def rejection_thresholds(stages: Sequence[Expansion], positives: AnyFloats, keep: float) -> AnyFloats:
     """For each stage, the threshold that passes at least the share `keep` of the positives that reach it."""
     thresholds = []
     for stage in stages:

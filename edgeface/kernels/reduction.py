@@ -13,7 +13,8 @@ from scipy.optimize import minimize
 from sklearn.metrics import euclidean_distances, pairwise_distances_argmin_min
 from sklearn.neighbors import NearestNeighbors
 
-from edgeface.kernels.expansion import Expansion, Floats, Kernel, expand, kernel_values
+from edgeface.common.arrays import AnyFloats
+from edgeface.kernels.expansion import Expansion, Kernel, expand, kernel_values
 from edgeface.kernels.inputs import round_to_float16, total_variance
 
 STARTS = 400  # places from which the search for a vector may start
@@ -27,7 +28,7 @@ CLEARANCE = 0.05  # least distance from a vector to a sample, over the samples' 
 
 def reduce_expansion(
     full: Expansion,
-    samples: Floats,
+    samples: AnyFloats,
     counts: Sequence[int],
     *,
     tuning_steps: int,
@@ -57,7 +58,7 @@ def reduce_expansion(
     return tuple(Expansion(kernel, vectors[: len(weights)], weights, bias) for weights, bias in fits)
 
 
-def choose_probes(samples: Floats, random: np.random.RandomState) -> Floats:
+def choose_probes(samples: AnyFloats, random: np.random.RandomState) -> AnyFloats:
     """A subset of many samples; or few samples with blends of them, which keep tuning from overfitting."""
     if len(samples) >= MIN_PROBES:
         return samples[random.permutation(len(samples))[:MAX_PROBES]]
@@ -66,17 +67,17 @@ def choose_probes(samples: Floats, random: np.random.RandomState) -> Floats:
     return np.vstack([samples, first + random.uniform(0, 0.5, (extra, 1)) * (second - first)])
 
 
-def find_vectors(full: Expansion, count: int, random: np.random.RandomState) -> Floats:
+def find_vectors(full: Expansion, count: int, random: np.random.RandomState) -> AnyFloats:
     """Romdhani's sequence: each vector best explains what those before it leave of `full`."""
     kernel = full.kernel
     spread = np.sqrt(total_variance(full.vectors))
     starts = _starts(full.vectors, max(STARTS, 2 * count), spread, random)
     unbiased = replace(full, bias=np.zeros_like(full.bias))
     at_starts, start_norms = expand(unbiased, starts), self_values(kernel, starts)
-    vectors: Floats = np.empty((0, starts.shape[1]))
-    weights: Floats = np.empty((0, len(full.bias)))
+    vectors: AnyFloats = np.empty((0, starts.shape[1]))
+    weights: AnyFloats = np.empty((0, len(full.bias)))
     at_vectors = weights
-    left: Floats = at_starts
+    left: AnyFloats = at_starts
     for _ in range(count):
         best = np.argmax(np.square(left).sum(axis=1) / start_norms)
         residual = replace(
@@ -93,21 +94,21 @@ def find_vectors(full: Expansion, count: int, random: np.random.RandomState) -> 
     return vectors
 
 
-def _starts(vectors: Floats, count: int, spread: float, random: np.random.RandomState) -> Floats:
+def _starts(vectors: AnyFloats, count: int, spread: float, random: np.random.RandomState) -> AnyFloats:
     """Jittered means of a few neighbours: close to the data, where the kernel has a slope."""
     neighbours = NearestNeighbors(n_neighbors=min(3, len(vectors)), algorithm="brute").fit(vectors)
     near = neighbours.kneighbors(vectors[random.randint(len(vectors), size=count)], return_distance=False)
-    means: Floats = vectors[near].mean(axis=1)
+    means: AnyFloats = vectors[near].mean(axis=1)
     return means + random.normal(0, 0.1 * spread / np.sqrt(vectors.shape[1]), means.shape)
 
 
-def _preimage(residual: Expansion, start: Floats, step: float) -> Floats:
+def _preimage(residual: Expansion, start: AnyFloats, step: float) -> AnyFloats:
     """The z (1, d) near `start` that maximises |<residual, phi(z)>|^2 / k(z, z)."""
     kernel, vectors = residual.kernel, residual.vectors
     if kernel.name == "rbf":
         norms = np.einsum("ij,ij->i", vectors - start, vectors - start)
 
-    def loss(move: Floats) -> tuple[float, Floats]:
+    def loss(move: AnyFloats) -> tuple[float, AnyFloats]:
         z = (start + step * move)[None]
         if kernel.name == "rbf":  # one product a call, from the distances to the start
             shift = step * move
@@ -128,8 +129,13 @@ def _preimage(residual: Expansion, start: Floats, step: float) -> Floats:
 
 
 def tune_vectors(
-    kernel: Kernel, vectors: Floats, probes: Floats, targets: Floats, counts: Sequence[int], steps: int
-) -> tuple[Kernel, Floats]:
+    kernel: Kernel,
+    vectors: AnyFloats,
+    probes: AnyFloats,
+    targets: AnyFloats,
+    counts: Sequence[int],
+    steps: int,
+) -> tuple[Kernel, AnyFloats]:
     """Move all vectors, and an RBF kernel's gamma, to minimise every prefix's squared error at the probes.
 
     The weights are solved for at each step. They are then at a minimum, so the gradient may treat
@@ -145,12 +151,12 @@ def tune_vectors(
     wanted = ((targets - targets.mean(axis=0)) / np.sqrt(total_variance(targets))).astype(precision)
     all_wanted = np.tile(wanted, len(counts))
 
-    def unpack(point: Floats) -> tuple[Kernel, Floats]:
+    def unpack(point: AnyFloats) -> tuple[Kernel, AnyFloats]:
         widening = np.exp(MAX_WIDENING * np.tanh(point[0] / MAX_WIDENING))
         moved = vectors + step * point[1:].reshape(vectors.shape)
         return replace(kernel, gamma=float(kernel.gamma * widening)), moved
 
-    def loss(point: Floats) -> tuple[float, Floats]:
+    def loss(point: AnyFloats) -> tuple[float, AnyFloats]:
         trial, moved = unpack(point)
         z = (moved - centre).astype(precision)
         values = kernel_values(trial, z, x)
@@ -174,8 +180,8 @@ def tune_vectors(
 
 
 def fit_weights(
-    values: Floats, targets: Floats, counts: Sequence[int], ridge: float
-) -> list[tuple[Floats, Floats]]:
+    values: AnyFloats, targets: AnyFloats, counts: Sequence[int], ridge: float
+) -> list[tuple[AnyFloats, AnyFloats]]:
     """Least-squares weights (count, k) and bias (k,) from the first `count` columns of values (n, m)."""
     centred = values.astype(np.float64)
     mean, target_mean = centred.mean(axis=0), targets.mean(axis=0, dtype=np.float64)
@@ -187,12 +193,12 @@ def fit_weights(
     return [(weights, target_mean - mean[: len(weights)] @ weights) for weights in solutions]
 
 
-def ridge_for(kernel: Kernel, probes: Floats) -> float:
+def ridge_for(kernel: Kernel, probes: AnyFloats) -> float:
     """`RIDGE` on the scale of this kernel's values."""
     return max(RIDGE * float(np.median(self_values(kernel, probes))) ** 2, 1e-100)
 
 
-def keep_clear(vectors: Floats, samples: Floats, random: np.random.RandomState) -> Floats:
+def keep_clear(vectors: AnyFloats, samples: AnyFloats, random: np.random.RandomState) -> AnyFloats:
     """Move any vector that has settled on a sample away from it, so that no model holds its data.
 
     Where samples lie closer together than `CLEARANCE`, half their usual spacing is enough.
@@ -208,20 +214,22 @@ def keep_clear(vectors: Floats, samples: Floats, random: np.random.RandomState) 
     return np.where((distances < clearance)[:, None], moved, vectors)
 
 
-def self_values(kernel: Kernel, x: Floats) -> Floats:
+def self_values(kernel: Kernel, x: AnyFloats) -> AnyFloats:
     """k(x_i, x_i), (n,), kept above zero."""
     if kernel.name == "rbf":
         return np.ones(len(x))
     norms = np.square(x).sum(axis=1)
-    values: Floats = (
+    values: AnyFloats = (
         norms if kernel.name == "linear" else (kernel.gamma * norms + kernel.coef0) ** kernel.degree
     )
     return np.maximum(values, 1e-100)
 
 
-def vector_gradient(kernel: Kernel, vectors: Floats, x: Floats, values: Floats, upstream: Floats) -> Floats:
+def vector_gradient(
+    kernel: Kernel, vectors: AnyFloats, x: AnyFloats, values: AnyFloats, upstream: AnyFloats
+) -> AnyFloats:
     """Gradient (m, d) of sum(upstream * values) by the vectors, where values (n, m) are k(vectors, x)."""
-    gradient: Floats
+    gradient: AnyFloats
     if kernel.name == "rbf":
         pull = upstream * values
         gradient = 2 * kernel.gamma * (pull.T @ x - pull.sum(axis=0)[:, None] * vectors)

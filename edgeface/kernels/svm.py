@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from sklearn import config_context
 from sklearn.svm import SVC
 
-from edgeface.kernels.expansion import Expansion, Floats, Kernel, KernelName, kernel_values
+from edgeface.common.arrays import AnyFloats
+from edgeface.kernels.expansion import Expansion, Kernel, KernelName, kernel_values
 
 # The output for a class without samples: far below the margin at -1.
 ABSENT = -10.0
@@ -34,7 +35,7 @@ def svc_expansion(svc: SVC) -> Expansion:
 
 
 def one_against_the_rest(
-    kernel: Kernel, x: Floats, labels: NDArray[np.intp], classes: int, C: float
+    kernel: Kernel, x: AnyFloats, labels: NDArray[np.intp], classes: int, C: float
 ) -> Expansion:
     """An SVM for each class index below `classes`. They share one Gram matrix, of 8 n^2 bytes."""
     gram = kernel_values(kernel, x, x)

@@ -18,10 +18,10 @@ from typing import ClassVar
 
 import numpy as np
 
+from edgeface.common.arrays import Floats
 from edgeface.recognition.classifier import Classifier, Machines, Person, assemble, join, margins, outputs
 from edgeface.recognition.methods import Method
 from edgeface.recognition.svms import fit_machine, fit_pairs, split_views
-from edgeface.recognition.values import Floats
 
 FOLDS = 5
 

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from spox import Var
 
+from edgeface.common.arrays import Floats
 from edgeface.graphs.opset import op
-from edgeface.recognition.values import Floats, affine, floats, integers, reshape
+from edgeface.recognition.values import affine, floats, integers, reshape
 
 # The margin of everyone but the winner of a pairwise tree. Real margins lie between -2 and 1.
 KNOCKED_OUT = -9.0

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from spox import Tensor, Var, argument
 
+from edgeface.common.arrays import Floats
 from edgeface.graphs.opset import build
 from edgeface.recognition.crop import BOXES, IMAGE, Framing, crops_graph, frames_graph
-from edgeface.recognition.values import Floats
 from edgeface.runtime.session import open_session
 
 BATCH = 16

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from spox import Tensor, Var
 
+from edgeface.common.arrays import Floats
 from edgeface.graphs.opset import op
-from edgeface.recognition.values import Floats, floats, integers, reshape
+from edgeface.recognition.values import floats, integers, reshape
 
 IMAGE = Tensor(np.uint8, ("height", "width"))
 BOXES = Tensor(np.float32, ("faces", 4))

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from edgeface.comparison import Comparer, Floats, unit
+from edgeface.common.arrays import Floats
+from edgeface.comparison import Comparer, unit
 from edgeface.recognition.samples import Sample
 
 # A picture is doubted if it passes for another person, and is at most this much more like its own.

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from edgeface.common.arrays import Floats
 from edgeface.common.files import write_atomically
 from edgeface.comparison import SHIPPED_FEATURES, Comparer
 from edgeface.detector import Detector
@@ -22,7 +23,6 @@ from edgeface.recognition.graph import gallery_model
 from edgeface.recognition.learned.background import SHIPPED_BACKGROUND, Background
 from edgeface.recognition.methods import LEARNED, Method
 from edgeface.recognition.samples import Sample, Sampler
-from edgeface.recognition.values import Floats
 from edgeface.runtime.overwriting import check_output
 from edgeface.runtime.session import open_session
 

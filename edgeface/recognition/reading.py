@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgeface.comparison import Floats
+from edgeface.common.arrays import Floats
 from edgeface.errors import ImageError, ModelError
 from edgeface.face import Face
 from edgeface.graphs import store

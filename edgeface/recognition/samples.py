@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from edgeface.comparison import Comparer, Floats
+from edgeface.common.arrays import Floats
+from edgeface.comparison import Comparer
 from edgeface.detector import Detector
 from edgeface.face import Face
 from edgeface.images import ImageSource, load_grey

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC, LinearSVC
 
+from edgeface.common.arrays import Floats
 from edgeface.recognition.classifier import Machines
-from edgeface.recognition.values import Floats
 
 PENALTY = 0.3
 # An SVM depends only on the points near its margin, so the rest are not shown to it. That keeps the cost of

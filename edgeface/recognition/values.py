@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from spox import Var
 
+from edgeface.common.arrays import Floats
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
-
-Floats = NDArray[np.float32]
 
 
 def floats(value: ArrayLike) -> Var:

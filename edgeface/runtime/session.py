@@ -1,5 +1,6 @@
 """The one place where an ONNX file is checked and handed to onnxruntime."""
 
+import hashlib
 import os
 from numbers import Integral
 from pathlib import Path
@@ -25,7 +26,12 @@ onnxruntime.disable_telemetry_events()
 
 
 def open_session(
-    source: StrPath | bytes, kind: Kind, threads: int = 1, *, profile_prefix: StrPath | None = None
+    source: StrPath | bytes,
+    kind: Kind,
+    threads: int = 1,
+    *,
+    label: str = "",
+    profile_prefix: StrPath | None = None,
 ) -> onnxruntime.InferenceSession:
     """Load a detector or a gallery. With `profile_prefix`, onnxruntime records each node's time there."""
     if not isinstance(threads, Integral) or not 1 <= threads <= MAX_THREADS:
@@ -45,7 +51,7 @@ def open_session(
         return onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"], enable_fallback=False)
     except Exception as error:  # onnxruntime's errors share no narrower base
         raise ModelError(
-            f"{describe(source, kind)}: onnxruntime cannot load it: {one_line(error)}"
+            f"{label or describe(source, kind)}: onnxruntime cannot load it: {one_line(error)}"
         ) from error
 
 
@@ -60,6 +66,11 @@ def read_model(source: StrPath | bytes, kind: Kind) -> bytes:
     if fault := _fault(data, kind):
         raise ModelError(f"{describe(source, kind)}: {fault}")
     return data
+
+
+def digest(data: bytes) -> str:
+    """What tells one model file from another: the first 12 digits of its SHA-256."""
+    return hashlib.sha256(data).hexdigest()[:12]
 
 
 def describe(source: StrPath | bytes, kind: Kind) -> str:

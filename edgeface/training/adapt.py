@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import minimize
 
+from edgeface.common.arrays import Floats
 from edgeface.detection.features import mirror_order
-from edgeface.detection.fitting.compiled import compile_proposals, compile_windows
 from edgeface.detection.fitting.mining import Samples, mine
-from edgeface.detection.fitting.patches import Floats
 from edgeface.detection.fitting.scan import WINDOWS_PER_FACE, sample_windows
+from edgeface.detection.fitting.subgraphs import compile_proposals, compile_windows
 from edgeface.detection.fitting.verifier import cluster_means, odds_of
 from edgeface.detection.model import Model, Prototypes
 from edgeface.detection.scan import Scan, Stage

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from edgeface.detection.features import FLAT, GreyPixels
-from edgeface.detection.fitting.compiled import View, compile_proposals, compile_windows
 from edgeface.detection.fitting.mining import Samples, mine, scanned_megapixels
 from edgeface.detection.fitting.scan import WINDOWS_PER_FACE, fit_scan, keep_stages, loosen, sample_windows
+from edgeface.detection.fitting.subgraphs import View, compile_proposals, compile_windows
 from edgeface.detection.fitting.verifier import default_threshold, fit_verifier, prototypes_of
 from edgeface.detection.model import Model
 from edgeface.detection.patches import UprightPatches

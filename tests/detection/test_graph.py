@@ -13,7 +13,6 @@ from spox import Tensor, argument
 
 from edgeface.detection import boxes, features, reporting, rescoring, scan, verifier
 from edgeface.detection.features import Planes
-from edgeface.detection.fitting.compiled import Compiled
 from edgeface.detection.fitting.mining import moves_between
 from edgeface.detection.model import detect, float_planes, float_planes_graph
 from edgeface.detection.patches import CanvasPatches, Places, UprightPatches
@@ -23,6 +22,7 @@ from edgeface.detection.terms import floats, pick
 from edgeface.detection.windows import Windows
 from edgeface.detector import SHIPPED_MODEL
 from edgeface.errors import ModelError
+from edgeface.graphs.compiled import Compiled
 from edgeface.graphs.constants import with_subgraphs
 from edgeface.images import to_planes
 from edgeface.kernels.expansion import Expansion, Kernel

@@ -13,8 +13,8 @@ from joblib import parallel_config
 from edgeface import Detector
 from edgeface.cli import main
 from edgeface.detection.features import GreyPixels
-from edgeface.detection.fitting.compiled import compile_proposals
 from edgeface.detection.fitting.mining import mine
+from edgeface.detection.fitting.subgraphs import compile_proposals
 from edgeface.detection.storage import load_model
 from edgeface.errors import DataError, SettingError
 from edgeface.graphs import store

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from edgeface.detection.fitting.patches import Bytes, Floats
+from edgeface.common.arrays import Floats
+from edgeface.detection.fitting.patches import Bytes
 
 
 def relight(patches: Bytes, rng: np.random.Generator, strength: float = 1.0) -> Floats:

@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from edgeface.common.arrays import Floats
 from edgeface.common.boxes import overlaps
-from edgeface.detection.fitting.compiled import Compiled
 from edgeface.detection.fitting.lighting import relight
-from edgeface.detection.fitting.patches import Bytes, Floats, Square, cut, random_roll
+from edgeface.detection.fitting.patches import Bytes, Square, cut, random_roll
 from edgeface.detection.model import NEUTRAL, as_shown
 from edgeface.detection.pyramid import NO_LIMIT, default_min_size
 from edgeface.detection.scan import Search
+from edgeface.graphs.compiled import Compiled
 from edgeface.images import load_pixels, to_planes, upright_size
 from edgeface.images.colour import CHROMA_STEP
 from edgeface.images.labelled import Picture

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from edgeface.common.arrays import Floats
 from edgeface.images import load_grey
 from edgeface.images.labelled import Picture
 
-Floats = NDArray[np.float32]
 Bytes = NDArray[np.uint8]
 
 

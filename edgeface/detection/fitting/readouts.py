@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from edgeface.detection.fitting.patches import Floats
+from edgeface.common.arrays import Floats
 from edgeface.detection.terms import Linear
 
 

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.svm import SVC
 
-from edgeface.detection.fitting.compiled import Compiled
+from edgeface.common.arrays import Floats
 from edgeface.detection.fitting.mining import Samples, Variant, vary
-from edgeface.detection.fitting.patches import Floats
 from edgeface.detection.fitting.readouts import regress
 from edgeface.detection.fitting.recipes import ScanRecipe
 from edgeface.detection.scan import Scan, Search, Stage
+from edgeface.graphs.compiled import Compiled
 from edgeface.images.labelled import Picture
 from edgeface.kernels import ReducedSetClassifier
 from edgeface.kernels.expansion import Expansion, expand

@@ -4,12 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.cluster import MiniBatchKMeans
 
+from edgeface.common.arrays import Floats
 from edgeface.detection.features import mirror_order
-from edgeface.detection.fitting.compiled import View
 from edgeface.detection.fitting.mining import Samples
-from edgeface.detection.fitting.patches import Floats
 from edgeface.detection.fitting.readouts import log_odds, regress
 from edgeface.detection.fitting.recipes import VerifierRecipe
+from edgeface.detection.fitting.subgraphs import View
 from edgeface.detection.model import Prototypes
 from edgeface.detection.terms import Linear, read_out
 from edgeface.detection.verifier import Verifier, judge, turn

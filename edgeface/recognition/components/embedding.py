@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from spox import Var
 
+from edgeface.common.arrays import Floats
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
 from edgeface.recognition.components.patches import Patches, describe_graph
-from edgeface.recognition.values import Floats, Quantised, compact, floats, reshape, unit
+from edgeface.recognition.values import Quantised, compact, floats, reshape, unit
 
 
 @Stored("principal components")

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from spox import Tensor, Var
 
+from edgeface.common.arrays import Floats
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
 from edgeface.recognition.components.patches import Patches, cells_graph, describe_graph, orientation_filters
 from edgeface.recognition.crop import Framing
-from edgeface.recognition.values import Floats, affine, floats, integers, reshape
+from edgeface.recognition.values import affine, floats, integers, reshape
 
 SIDE = 80
 FRAMING = Framing(SIDE, SIDE / 56)  # the training faces are at most 56 px high

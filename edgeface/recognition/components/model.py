@@ -6,13 +6,14 @@ from pathlib import Path
 import onnx
 from spox import Var
 
+from edgeface.common.arrays import Floats
 from edgeface.comparison import SHIPPED_FEATURES
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
 from edgeface.recognition.components.embedding import Embedding, Reduction, embed_graph
 from edgeface.recognition.components.locator import FRAMING, Locator, locate_graph
 from edgeface.recognition.features import Likeness, features_model
-from edgeface.recognition.values import Floats, Quantised, integers, reshape
+from edgeface.recognition.values import Quantised, integers, reshape
 
 SHIPPED_COMPONENTS: Path = SHIPPED_FEATURES.with_name("components.npz")
 

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from spox import Var
 
+from edgeface.common.arrays import Floats
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
-from edgeface.recognition.values import Floats, floats, integers, reshape, unit
+from edgeface.recognition.values import floats, integers, reshape, unit
 
 # Each place is a blend of the five landmarks, then a move to the right and down along the face's own axes.
 COMPONENTS = {

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from spox import Tensor, Var
 
+from edgeface.common.arrays import Floats
 from edgeface.graphs.opset import op
 from edgeface.recognition.crop import Framing
 from edgeface.recognition.learned.network import Window
-from edgeface.recognition.values import Floats, floats, integers, reshape
+from edgeface.recognition.values import floats, integers, reshape
 
 Points = NDArray[np.complex64]
 

@@ -10,13 +10,14 @@ import numpy as np
 import onnx
 from spox import Var
 
+from edgeface.common.arrays import Floats
 from edgeface.graphs.opset import op
 from edgeface.recognition.components.embedding import Reduction, reduce_graph
 from edgeface.recognition.features import Likeness, features_model
 from edgeface.recognition.learned.alignment import FRAMING, lattice, placement_graph, sample_graph
 from edgeface.recognition.learned.locator import locate_graph
 from edgeface.recognition.learned.network import Network, Window, network_graph
-from edgeface.recognition.values import Floats, Quantised, affine, compact, floats, integers, reshape, unit
+from edgeface.recognition.values import Quantised, affine, compact, floats, integers, reshape, unit
 
 WINDOW = Window(56, 48, (14, 10, 50, 38))
 PLACES = lattice(WINDOW)

@@ -6,9 +6,10 @@ from typing import Any
 from numpy.typing import NDArray
 from spox import Var
 
+from edgeface.common.arrays import Floats
 from edgeface.graphs.integers import Units, filter_graph
 from edgeface.graphs.opset import op
-from edgeface.recognition.values import Floats, compact, floats, integers, quantise
+from edgeface.recognition.values import compact, floats, integers, quantise
 
 # Grey levels are measured from the mean of a face's middle, in its standard deviations plus this many levels,
 NOISE = 3.0

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image
 
+from edgeface.common.arrays import Floats
 from edgeface.recognition.learned.alignment import Points
-from edgeface.recognition.values import Floats
 
 # The share of faces that get each.
 DARK_GLASSES, CLEAR_GLASSES, COVERED, NOISY, SHRUNK = 0.09, 0.05, 0.15, 0.2, 0.3

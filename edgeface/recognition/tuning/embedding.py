@@ -7,13 +7,13 @@ import torch
 from numpy.random import Generator
 from torch.nn.functional import cross_entropy, normalize
 
+from edgeface.common.arrays import Floats
 from edgeface.recognition.learned.alignment import placement
 from edgeface.recognition.learned.embedding import PLACES, WINDOW
 from edgeface.recognition.learned.network import Network
 from edgeface.recognition.tuning.augmentation import augment
 from edgeface.recognition.tuning.faces import Faces, jitter, join, sample
 from edgeface.recognition.tuning.network import Optimiser, Tensor, Twin
-from edgeface.recognition.values import Floats
 
 SHAPES = ((24, 2), (24, 1), (64, 2), (64, 1), (64, 1), (128, 2), (128, 1), (128, 1), (128, 1), (160, 2))
 DIMENSIONS = 128

@@ -10,13 +10,13 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from torch.nn import functional
 
+from edgeface.common.arrays import Floats
 from edgeface.errors import DataError
 from edgeface.images import load_grey
 from edgeface.images.labelled import Picture
 from edgeface.recognition.compiled import cropper
 from edgeface.recognition.crop import frames
 from edgeface.recognition.learned.alignment import FRAMING, Points, pairs
-from edgeface.recognition.values import Floats
 
 
 @dataclass(frozen=True)

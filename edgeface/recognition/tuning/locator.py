@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
+from edgeface.common.arrays import Floats
 from edgeface.recognition.compiled import Piece
 from edgeface.recognition.learned.alignment import CROPS, FRAMING, MIDDLE, Points, pairs, placement
 from edgeface.recognition.learned.locator import FIRST_REACH, PLACES, SECOND_REACH, WINDOW, locate_graph
@@ -15,7 +16,6 @@ from edgeface.recognition.learned.network import Network
 from edgeface.recognition.tuning.augmentation import augment
 from edgeface.recognition.tuning.faces import Faces, jitter, sample
 from edgeface.recognition.tuning.network import Optimiser, Twin
-from edgeface.recognition.values import Floats
 
 SHAPES = ((16, 2), (32, 2), (32, 1), (64, 2), (64, 1), (64, 2))
 HIDDEN = 64

@@ -9,10 +9,10 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from edgeface.common.muon import Muon
+from edgeface.common.arrays import Floats
 from edgeface.graphs.integers import round_filters, step_for
 from edgeface.recognition.learned.network import Layer, Network, Window, standardise
-from edgeface.recognition.values import Floats
+from export.muon import Muon
 
 Tensor = Any
 Shape = tuple[int, int]  # a layer's channels and stride

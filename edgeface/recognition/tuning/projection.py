@@ -4,6 +4,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from edgeface.common.arrays import Floats
 from edgeface.comparison import unit
 from edgeface.graphs.opset import op
 from edgeface.recognition.compiled import Piece
@@ -14,7 +15,7 @@ from edgeface.recognition.learned.locator import locate_graph
 from edgeface.recognition.learned.network import Window
 from edgeface.recognition.tuning.augmentation import add_glasses, augment, relight, shrink
 from edgeface.recognition.tuning.faces import Faces
-from edgeface.recognition.values import Floats, quantise
+from edgeface.recognition.values import quantise
 
 # For the network's description and for the edges: the dimensions kept, the share of the likeness, and what is
 # added to the scatter within people, as a share of its mean variance.

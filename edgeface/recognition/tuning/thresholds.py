@@ -7,12 +7,12 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from edgeface.common.arrays import Floats
 from edgeface.comparison import unit
 from edgeface.recognition.calibration import TailRule, fit_classifier, fit_persons
 from edgeface.recognition.classifier import assemble, margins
 from edgeface.recognition.features import Likeness
 from edgeface.recognition.methods import Method
-from edgeface.recognition.values import Floats
 
 HOUSEHOLD, ENROLLED, LEAST_PICTURES = 5, 5, 8
 # The promise is under 1%, which must also hold for other people and worse pictures.

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from edgeface.common.arrays import Floats
 from edgeface.common.extras import needs
 from edgeface.detector import SHIPPED_MODEL
 from edgeface.images import load_grey
 from edgeface.images.labelled import Picture
 
-Floats = NDArray[np.float32]
 Estimator = Callable[[NDArray[np.uint8], Floats], Floats]  # a grey picture and boxes -> a value for each
 
 

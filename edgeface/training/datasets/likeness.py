@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+from edgeface.common.arrays import Floats
+
 Rows = NDArray[np.intp]
 Thumbnails = NDArray[np.uint8]  # (n, SIDE, SIDE)
 

@@ -4,13 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 from spox import Tensor, argument
 
+from edgeface.common.arrays import Floats
 from edgeface.detection.features import Planes, describe_graph
-from edgeface.detection.fitting.compiled import Compiled
 from edgeface.detection.patches import Places
 from edgeface.detection.terms import pick
 from edgeface.detection.verifier import Verifier, correct, judge_graph
-
-Floats = NDArray[np.float32]
+from edgeface.graphs.compiled import Compiled
 
 FACES_AT_ONCE = 64
 MOST_CORRECTION = 0.25  # of a box, in face heights and in log height

@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from edgeface.common.arrays import AnyFloats
 from edgeface.common.boxes import overlaps
 from edgeface.images.labelled import Picture
-
-Floats = NDArray[np.floating[Any]]
 
 MATCH_OVERLAP = 0.5
 ROUGH_OVERLAP = 0.3
@@ -22,9 +21,9 @@ IGNORED = -2
 class Detections:
     """What a detector found in one picture, best first."""
 
-    boxes: Floats  # (n, 4)
-    scores: Floats  # (n,)
-    yaw: Floats  # (n,) degrees, NaN from a detector that gives none
+    boxes: AnyFloats  # (n, 4)
+    scores: AnyFloats  # (n,)
+    yaw: AnyFloats  # (n,) degrees, NaN from a detector that gives none
     size: tuple[int, int]  # the picture's width and height
 
     @classmethod
@@ -44,12 +43,12 @@ class BoxConvention(NamedTuple):
     shift: tuple[float, float] = (0.0, 0.0)  # of the centre, in box widths and heights
     scale: tuple[float, float] = (1.0, 1.0)
 
-    def apply(self, boxes: Floats) -> Floats:
+    def apply(self, boxes: AnyFloats) -> AnyFloats:
         size = boxes[:, 2:] * self.scale
         return np.hstack([_centres(boxes) + boxes[:, 2:] * self.shift - size / 2, size])
 
 
-def clip_boxes(boxes: Floats, size: tuple[int, int]) -> Floats:
+def clip_boxes(boxes: AnyFloats, size: tuple[int, int]) -> AnyFloats:
     """The parts of boxes that lie inside a picture of this width and height."""
     low = np.clip(boxes[:, :2], 0, size)
     return np.hstack([low, np.clip(boxes[:, :2] + boxes[:, 2:], 0, size) - low])
@@ -91,5 +90,5 @@ def match_picture(
     return rows
 
 
-def _centres(boxes: Floats) -> Floats:
+def _centres(boxes: AnyFloats) -> AnyFloats:
     return boxes[:, :2] + boxes[:, 2:] / 2

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from edgeface.common.arrays import AnyFloats
 from edgeface.images.labelled import Picture
 from edgeface.training.evaluation.matching import (
     FALSE_ALARM,
     BoxConvention,
     Detections,
-    Floats,
     fit_box_convention,
     match_picture,
 )
@@ -28,28 +28,28 @@ class LabelledFaces(NamedTuple):
     """Every face that there is to find."""
 
     picture: NDArray[np.intp]  # (n,) index into the pictures
-    boxes: Floats  # (n, 4)
-    yaw: Floats  # (n,) as labelled
-    score: Floats  # (n,) of the detection that found it, NaN if none did
-    found_yaw: Floats  # (n,) of that detection
+    boxes: AnyFloats  # (n, 4)
+    yaw: AnyFloats  # (n,) as labelled
+    score: AnyFloats  # (n,) of the detection that found it, NaN if none did
+    found_yaw: AnyFloats  # (n,) of that detection
 
 
 class FalseAlarms(NamedTuple):
     """Every detection that is no face."""
 
     picture: NDArray[np.intp]  # (m,) index into the pictures
-    boxes: Floats  # (m, 4) as detected
-    yaw: Floats  # (m,)
-    score: Floats  # (m,)
+    boxes: AnyFloats  # (m, 4) as detected
+    yaw: AnyFloats  # (m,)
+    score: AnyFloats  # (m,)
 
 
 class Curve(NamedTuple):
     """The outcome of keeping scores from each threshold up. Thresholds fall."""
 
-    threshold: Floats
-    recall: Floats
-    precision: Floats
-    false_per_image: Floats
+    threshold: AnyFloats
+    recall: AnyFloats
+    precision: AnyFloats
+    false_per_image: AnyFloats
 
 
 class Band(NamedTuple):
@@ -114,7 +114,7 @@ class Scores:
         """By labelled height in pixels."""
         return _bands(self.faces.boxes[:, 3], self.found(threshold), edges)
 
-    def yaw_errors(self, threshold: float = -math.inf) -> Floats:
+    def yaw_errors(self, threshold: float = -math.inf) -> AnyFloats:
         """Absolute errors in degrees, for the found faces that have a labelled yaw."""
         errors = np.abs(self.faces.found_yaw - self.faces.yaw)[self.found(threshold)]
         return np.asarray(errors[~np.isnan(errors)])
@@ -162,12 +162,12 @@ def score(pictures: Sequence[Picture], detections: Sequence[Detections], *, adju
     )
 
 
-def _bins(values: Floats, edges: Sequence[float]) -> NDArray[np.intp]:
+def _bins(values: AnyFloats, edges: Sequence[float]) -> NDArray[np.intp]:
     """Values beyond the outer edges join the outer bins."""
     return np.digitize(values, edges[1:-1])
 
 
-def _bands(values: Floats, found: NDArray[np.bool_], edges: Sequence[float]) -> list[Band]:
+def _bands(values: AnyFloats, found: NDArray[np.bool_], edges: Sequence[float]) -> list[Band]:
     known = ~np.isnan(values)
     bins = _bins(values[known], edges)
     bands = []

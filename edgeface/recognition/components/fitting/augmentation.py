@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.ndimage import gaussian_filter, rotate
 
+from edgeface.common.arrays import Floats
 from edgeface.recognition.components.locator import SIDE
-from edgeface.recognition.values import Floats
 
 # The spread of a detector's boxes, as a share of their height.
 JITTER = 0.05

@@ -8,6 +8,7 @@ from scipy.linalg import solve
 from sklearn.svm import LinearSVC
 from spox import Tensor
 
+from edgeface.common.arrays import Floats
 from edgeface.recognition.compiled import Piece
 from edgeface.recognition.components.locator import (
     CELLS,
@@ -24,7 +25,6 @@ from edgeface.recognition.components.locator import (
     surroundings_graph,
 )
 from edgeface.recognition.components.patches import COMPONENT_PLACES, Patches, centring
-from edgeface.recognition.values import Floats
 
 # Faces for each component's SVM, and the wrong positions that each of them gives.
 TEMPLATE_FACES = 6000

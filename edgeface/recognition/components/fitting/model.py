@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from edgeface.common.arrays import Floats
 from edgeface.comparison import unit
 from edgeface.errors import DataError
 from edgeface.images import load_grey
@@ -25,7 +26,7 @@ from edgeface.recognition.components.patches import (
     edge_and_line_filters,
 )
 from edgeface.recognition.crop import frames
-from edgeface.recognition.values import Floats, quantise
+from edgeface.recognition.values import quantise
 
 PATCHES = {
     "components": Patches(COMPONENT_PLACES, 1.0, 20, 4, edge_and_line_filters()),

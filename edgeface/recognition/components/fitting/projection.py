@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import eigh
 
+from edgeface.common.arrays import Floats
 from edgeface.recognition.compiled import Piece
 from edgeface.recognition.components.embedding import Reduction
 from edgeface.recognition.components.locator import CROPS, LANDMARKS
 from edgeface.recognition.components.patches import Patches, describe_graph
-from edgeface.recognition.values import Floats, quantise
+from edgeface.recognition.values import quantise
 
 # Added to the scatter within people, as a share of its mean variance.
 RIDGE = 0.05

@@ -8,10 +8,10 @@ import torch
 from torch.nn import functional
 from tqdm import tqdm
 
-from edgeface.common.muon import Muon
 from edgeface.detection.features import KNEE, ChromaFilters, Layer
 from edgeface.detection.terms import Linear
 from edgeface.kernels.expansion import Expansion, Kernel
+from export.muon import Muon
 
 Tensor = Any
 Module: Any = torch.nn.Module

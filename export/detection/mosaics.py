@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from edgeface.detection.tuning.augmentation import Places, cover, log_uniform, random_roll, relight, warp
-from edgeface.detection.tuning.corpus import HEIGHT, Floats, Photo, X, Y
-from edgeface.detection.tuning.proposals import Mistakes
+from edgeface.common.arrays import Floats
+from export.detection.augmentation import Places, cover, log_uniform, random_roll, relight, warp
+from export.detection.corpus import HEIGHT, Photo, X, Y
+from export.detection.proposals import Mistakes
 
 FIRST_CENTRE = 2
 CHROMA_STRIDE = 4

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from edgeface.detection.features import Floats, Layer, Planes, filter_maps, logarithm
+from edgeface.common.arrays import Floats
+from edgeface.detection.features import Layer, Planes, filter_maps, logarithm
 from edgeface.detection.one_pass import OnePassSearch, add_coarser
 from edgeface.graphs.integers import round_filters, step_for
 

@@ -11,15 +11,16 @@ import torch
 from numpy.typing import NDArray
 from torch.nn import functional
 
+from edgeface.common.arrays import Floats
 from edgeface.detection.features import KNEE, FilterBank
 from edgeface.detection.patches import UprightPatches
 from edgeface.detection.terms import Linear
-from edgeface.detection.tuning.augmentation import Places, cover, log_uniform, relight, warp
-from edgeface.detection.tuning.corpus import HEIGHT, QUALITY, ROLL, WIDTH, YAW, Floats, Photo, X, Y
-from edgeface.detection.tuning.network import Filters, Kernels, Module, Start, Tensor, planes, read_out, tune
-from edgeface.detection.tuning.proposals import FACE, PHOTO, PLACE, SCORE
 from edgeface.detection.verifier import Verifier
 from edgeface.kernels.evidence import FusedMachine
+from export.detection.augmentation import Places, cover, log_uniform, relight, warp
+from export.detection.corpus import HEIGHT, QUALITY, ROLL, WIDTH, YAW, Photo, X, Y
+from export.detection.network import Filters, Kernels, Module, Start, Tensor, planes, read_out, tune
+from export.detection.proposals import FACE, PHOTO, PLACE, SCORE
 
 SIZE, CHROMA_SIZE, CONTEXT = 41, 11, 1.55
 DESCRIPTOR, VIEWS = 96, 10

@@ -8,14 +8,16 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from tqdm import tqdm
 
+from edgeface.common.arrays import Floats
 from edgeface.detection.boxes import suppress
-from edgeface.detection.fitting.compiled import Compiled, compile_proposals
 from edgeface.detection.fitting.mining import sort_proposals
+from edgeface.detection.fitting.subgraphs import compile_proposals
 from edgeface.detection.model import NEUTRAL
 from edgeface.detection.scan import Scan
-from edgeface.detection.tuning.augmentation import GREY_SHARE, log_uniform, random_roll, warp
-from edgeface.detection.tuning.corpus import HEIGHT, QUALITY, Floats, Photo, Source, X, Y
+from edgeface.graphs.compiled import Compiled
 from edgeface.images.colour import CHROMA_STEP
+from export.detection.augmentation import GREY_SHARE, log_uniform, random_roll, warp
+from export.detection.corpus import HEIGHT, QUALITY, Photo, Source, X, Y
 
 # The columns of a table of proposals, placed in their photographs. The face is -1 where there is none.
 PHOTO, FACE, PLACE, SCORE = 0, 1, slice(2, 6), 6

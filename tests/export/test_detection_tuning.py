@@ -14,15 +14,15 @@ pytest.importorskip("cv2")
 from edgeface.detection import features, scan, verifier
 from edgeface.detection.features import Planes
 from edgeface.detection.pyramid import Limits
-from edgeface.detection.tuning import network
-from edgeface.detection.tuning.augmentation import Places
-from edgeface.detection.tuning.corpus import YAW, Source, read_corpus
-from edgeface.detection.tuning.lookalikes import write_lookalikes
-from edgeface.detection.tuning.mosaics import draw_batch
-from edgeface.detection.tuning.proposals import FACE, PHOTO, PLACE, Mistakes, mine_proposals
-from edgeface.detection.tuning.proposer import ProposerNetwork, tune_proposer
-from edgeface.detection.tuning.rounding import round_search
-from edgeface.detection.tuning.verifier import VerifierNetwork, draw_patch, tune_verifier
+from export.detection import network
+from export.detection.augmentation import Places
+from export.detection.corpus import YAW, Source, read_corpus
+from export.detection.lookalikes import write_lookalikes
+from export.detection.mosaics import draw_batch
+from export.detection.proposals import FACE, PHOTO, PLACE, Mistakes, mine_proposals
+from export.detection.proposer import ProposerNetwork, tune_proposer
+from export.detection.rounding import round_search
+from export.detection.verifier import VerifierNetwork, draw_patch, tune_verifier
 
 SOURCES = {"people": Source(1, 0.7), "lookalikes": Source(0, 0.3)}
 STEPS = 50

@@ -10,7 +10,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from edgeface.detection.tuning.corpus import HEIGHT, QUALITY, YAW, Bytes, Floats, Photo, Source
+from edgeface.common.arrays import Floats
+from export.detection.corpus import HEIGHT, QUALITY, YAW, Bytes, Photo, Source
 
 MOST_ROLL = math.radians(80)
 GREY_SHARE = 0.3

@@ -13,10 +13,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from edgeface.common.arrays import Floats
 from edgeface.images.colour import CHROMA_STEP
 
 Bytes = NDArray[np.uint8]
-Floats = NDArray[np.float32]
 
 # The columns of `Photo.faces`. Yaw is in degrees and may be NaN; roll is in radians, clockwise.
 X, Y, WIDTH, HEIGHT, YAW, ROLL, QUALITY = range(7)

@@ -10,11 +10,11 @@ from edgeface.detection.features import KNEE
 from edgeface.detection.one_pass import OnePassSearch
 from edgeface.detection.pyramid import Sizes
 from edgeface.detection.scan import Scan, Stage
-from edgeface.detection.tuning.augmentation import Places
-from edgeface.detection.tuning.mosaics import CHROMA_STRIDE, FIRST_CENTRE, RANGES, Batch, draw_batch
-from edgeface.detection.tuning.network import Filters, Kernels, Module, Start, Tensor, planes, read_out, tune
-from edgeface.detection.tuning.proposals import Mistakes
 from edgeface.detection.windows import Grid, Shapes
+from export.detection.augmentation import Places
+from export.detection.mosaics import CHROMA_STRIDE, FIRST_CENTRE, RANGES, Batch, draw_batch
+from export.detection.network import Filters, Kernels, Module, Start, Tensor, planes, read_out, tune
+from export.detection.proposals import Mistakes
 
 NOMINAL_STRIDES = 3.0  # a cell's face is this many strides high, until its placement says otherwise
 DESCRIPTOR, VECTORS, GAMMA = 32, 32, 0.03
