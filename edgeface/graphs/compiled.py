@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from spox import Var
 
 from edgeface.graphs.opset import build
+from edgeface.runtime.session import FAULTY_OPTIMIZERS
 
 
 class Compiled:
@@ -25,6 +26,8 @@ class Compiled:
         if self._session is None:
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads, options.log_severity_level = 1, 3
-            self._session = onnxruntime.InferenceSession(self._graph, options, ["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(
+                self._graph, options, ["CPUExecutionProvider"], disabled_optimizers=FAULTY_OPTIMIZERS
+            )
         results = self._session.run(self._outputs, dict(zip(self._inputs, values, strict=True)))
         return dict(zip(self._outputs, results, strict=True))

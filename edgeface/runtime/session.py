@@ -20,6 +20,9 @@ MAX_MODEL_BYTES = 256 * 2**20
 MAX_THREADS = 256
 _IR_VERSION_FIELD = b"\x08"  # with which every ONNX file starts
 _STANDARD_DOMAINS = {"", "ai.onnx", "ai.onnx.ml"}
+# Before 1.32, x86's blocked layout fails on a float convolution of no patches, as in an empty frame.
+_OLD_RUNTIME = tuple(map(int, onnxruntime.__version__.split(".")[:2])) < (1, 32)
+FAULTY_OPTIMIZERS = ["NchwcTransformer"] if _OLD_RUNTIME else []
 _OPTION_FOR = {"detector": "--model", "gallery": "--gallery"}
 
 onnxruntime.disable_telemetry_events()
@@ -48,7 +51,13 @@ def open_session(
     if profile_prefix is not None:
         options.enable_profiling, options.profile_file_prefix = True, os.fspath(profile_prefix)
     try:
-        return onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"], enable_fallback=False)
+        return onnxruntime.InferenceSession(
+            data,
+            options,
+            ["CPUExecutionProvider"],
+            enable_fallback=False,
+            disabled_optimizers=FAULTY_OPTIMIZERS if kind == "detector" else [],
+        )
     except Exception as error:  # onnxruntime's errors share no narrower base
         raise ModelError(
             f"{label or describe(source, kind)}: onnxruntime cannot load it: {one_line(error)}"
