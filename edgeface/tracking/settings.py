@@ -8,7 +8,9 @@ from edgeface.errors import SettingError
 
 ONLY_CAMERA = "camera"  # the id of the camera in a file without [cameras]
 
-EventKind = Literal["enter", "identified", "facing", "motion", "leave", "source_lost", "source_restored"]
+EventKind = Literal[
+    "enter", "identified", "facing", "motion", "motion_end", "leave", "source_lost", "source_restored"
+]
 EVENT_KINDS: tuple[EventKind, ...] = get_args(EventKind)
 Zone = tuple[float, float, float, float]  # x, y, width, height as shares of the upright frame
 
