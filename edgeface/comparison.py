@@ -22,6 +22,7 @@ from edgeface.runtime.session import open_session
 SHIPPED_FEATURES = Path(__file__).parent / "models" / "features.onnx"
 # A crowd goes through a graph in parts, which bounds the memory that it takes.
 FACES_AT_ONCE = 16
+POOR_QUALITY = 0.25
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -40,6 +41,16 @@ class View:
     vector: Floats
     quality: float  # 0 to 1; lower for a blurred, covered or averted face
     verdict: Verdict | None = None  # for `Gallery.decide`
+
+    @property
+    def poor(self) -> bool:
+        """Whether the face is too poor to teach a name, or to show that two faces differ."""
+        return self.quality < POOR_QUALITY
+
+    @property
+    def direction(self) -> Floats:
+        """The vector at length 1, whatever the quality."""
+        return unit(self.vector)
 
 
 class Judge(Protocol):

@@ -16,7 +16,7 @@ from edgeface.common.files import StrPath
 from edgeface.comparison import Verdict, View, points, run_on_faces
 from edgeface.errors import ModelError
 from edgeface.face import Face, Match
-from edgeface.runtime.session import open_session
+from edgeface.runtime.session import digest, open_session, read_model
 
 _NO_VECTOR = np.zeros(0, np.float32)
 _SURE = 1e-7  # how near a float32 score gets to 1
@@ -26,7 +26,12 @@ class Gallery:
     """The enrolled people. The file is read once, and threads may share the object."""
 
     def __init__(self, path: StrPath, threads: int = 1) -> None:
-        self._session, self._token = open_session(path, "gallery", threads), object()
+        data = read_model(path, "gallery")
+        self.digest = digest(data)
+        try:
+            self._session, self._token = open_session(data, "gallery", threads), object()
+        except ModelError as error:
+            raise ModelError(f"{path}: {error}") from error
         metadata = self._session.get_modelmeta().custom_metadata_map
         try:
             self.names: tuple[str, ...] = tuple(json.loads(metadata["edgeface.names"]))

@@ -1,6 +1,6 @@
 """Rebuild edgeface/models/components.npz: the component locator, the projections and the background people.
 
-    python export/component_model.py DATA
+    python -m export.component_model DATA
 
 DATA has a faces.csv with landmarks, and with a person for some faces. Held-out pictures are left out, and the
 locator's error on them is printed.
@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 
 from edgeface.graphs import store
-from edgeface.recognition.compiled import Piece
-from edgeface.recognition.components.fitting.model import Sizes, cut_faces, fit_model
 from edgeface.recognition.components.locator import CROPS, FRAMING, locate_graph
 from edgeface.recognition.components.model import SHIPPED_COMPONENTS
 from edgeface.training.datasets import read_dataset, with_split
+from export.recognition.compiled import batched
+from export.recognition.components.model import Sizes, cut_faces, fit_model
 
 SEED = 0
 
@@ -41,7 +41,7 @@ def main() -> None:
     print(f"{arguments.output}: {arguments.output.stat().st_size / 1e6:.2f} MB from {counts}")
 
     test = cut_faces([picture for picture in pictures if picture.held_out], rng)
-    found = Piece(partial(locate_graph, locator=model.locator), CROPS).by_rows(test.crops)
+    found = batched(partial(locate_graph, locator=model.locator), CROPS)(test.crops)
     errors = np.linalg.norm((found - test.landmarks).reshape(-1, 5, 2), axis=2).mean(axis=1)
     median, worst = np.quantile(errors * FRAMING.reach / 2, [0.5, 0.95])
     print(f"landmarks of {len(errors)} held-out faces are off by {median:.1%} of the face's height (median),")

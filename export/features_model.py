@@ -1,6 +1,6 @@
 """Rebuild the learned features, edgeface/models/features.onnx and background.npz.
 
-    python export/features_model.py SETS DATA WORK
+    python -m export.features_model SETS DATA WORK
 
 SETS has the folders lfw, cfp, fgnet, bollywood, pins and fairface, each with a faces.csv. DATA is the
 training set with the folder london. Finished stages are kept in WORK: delete one to have it made again.
@@ -24,14 +24,14 @@ from edgeface.recognition.components.model import SHIPPED_COMPONENTS, ComponentM
 from edgeface.recognition.learned.background import SHIPPED_BACKGROUND, Background
 from edgeface.recognition.learned.embedding import WINDOW, Describer, embed, learned_model
 from edgeface.recognition.learned.network import Network
-from edgeface.recognition.tuning.embedding import train_embedding, views
-from edgeface.recognition.tuning.faces import Faces, cut_faces, join
-from edgeface.recognition.tuning.locator import landmark_errors, train_locator
-from edgeface.recognition.tuning.network import in_whole_numbers
-from edgeface.recognition.tuning.projection import at_a_camera, describe, fit_embedding, varied
-from edgeface.recognition.tuning.thresholds import People, choose_likeness, choose_offset, strangers_named
 from edgeface.recognition.values import quantise
 from edgeface.training.datasets import read_dataset
+from export.recognition.embedding import train_embedding, views
+from export.recognition.faces import Faces, cut_faces, join
+from export.recognition.locator import landmark_errors, train_locator
+from export.recognition.network import in_whole_numbers
+from export.recognition.projection import at_a_camera, describe, fit_embedding, varied
+from export.recognition.thresholds import People, choose_likeness, choose_offset, strangers_named
 
 # Who is held out of each set: so many people with from so many to so many pictures.
 HELD_OUT = {

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from edgeface.common.files import make_folder, write_atomically
 from edgeface.errors import DataError
-from edgeface.recognition.folders import NOT_PEOPLE, media, person_name, subfolders
+from edgeface.images.albums import NOT_PEOPLE, media, person_name, subfolders
 
 LONGEST_NAME = 60
 

@@ -60,9 +60,9 @@ def command(
     from edgeface.detector import Detector
 
     with needs("train"):
+        from edgeface.images.albums import loose_files, media, person_name, subfolders
         from edgeface.recognition.coverage import table
         from edgeface.recognition.enrolment import check_plan, enroll, sampler_for
-        from edgeface.recognition.folders import loose_files, media, person_name, subfolders
         from edgeface.recognition.reading import Reader
 
     found = {subfolder: media(subfolder) for subfolder in subfolders(folder)}

@@ -7,9 +7,9 @@ from pathlib import Path
 from edgeface.detector import Detector
 from edgeface.errors import DataError
 from edgeface.gallery import Gallery
+from edgeface.images.albums import media, person_name, subfolders
 from edgeface.recognition.doubts import Doubt
 from edgeface.recognition.enrolment import Kept, check_plan, enroll, sampler_for, shipped_features
-from edgeface.recognition.folders import media, person_name, subfolders
 from edgeface.recognition.graph import stored_people
 from edgeface.recognition.methods import LEARNED, Method
 from edgeface.recognition.reading import Reader

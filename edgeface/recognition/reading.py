@@ -17,10 +17,8 @@ from edgeface.errors import ImageError, ModelError
 from edgeface.face import Face
 from edgeface.graphs import store
 from edgeface.graphs.parts import Stored
-from edgeface.recognition.folders import person_name
+from edgeface.images.albums import CACHE, person_name
 from edgeface.recognition.samples import Sample, Sampler
-
-CACHE = ".edgeface-vectors.npz"
 
 
 @Stored("vector cache")

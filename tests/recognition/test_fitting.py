@@ -12,14 +12,14 @@ from edgeface.images.labelled import Picture
 from edgeface.recognition import svms
 from edgeface.recognition.calibration import SpreadRule, TailRule, fit_classifier
 from edgeface.recognition.classifier import margins, outputs
-from edgeface.recognition.compiled import Piece
-from edgeface.recognition.components.fitting import model as fitting
-from edgeface.recognition.components.fitting.projection import Identities, fit_projection
 from edgeface.recognition.components.locator import CROPS, locate_graph
 from edgeface.recognition.components.model import ComponentModel
 from edgeface.recognition.enrolment import shipped_features
 from edgeface.recognition.learned.background import SHIPPED_BACKGROUND, Background
 from edgeface.recognition.methods import Method
+from export.recognition.compiled import batched
+from export.recognition.components import model as fitting
+from export.recognition.components.projection import Identities, fit_projection
 
 
 def unit(rows):
@@ -99,7 +99,7 @@ def test_the_component_model_is_fitted_saved_and_loaded(faces, tmp_path):
     fitted = fitting.fit_model(faces, fitting.Sizes(4, 8, 6, 5, 4, 20), np.random.default_rng(0))
     store.save(fitted, tmp_path / "small.npz")
     loaded = store.load(ComponentModel, tmp_path / "small.npz")
-    found = Piece(partial(locate_graph, locator=loaded.locator), CROPS).by_rows(faces.crops)
+    found = batched(partial(locate_graph, locator=loaded.locator), CROPS)(faces.crops)
     assert np.abs(found - faces.landmarks).mean() < faces.landmarks.std(axis=0).mean() / 3
     assert loaded.spaces["combined"].projection.values.shape == (14 * 4 + 8, 6)
     np.testing.assert_array_equal(*(m.spaces["face"].background.expanded() for m in (loaded, fitted)))

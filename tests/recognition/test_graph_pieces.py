@@ -7,14 +7,14 @@ from spox import Tensor
 
 from edgeface.images import load_grey
 from edgeface.recognition import classifier
-from edgeface.recognition.compiled import Piece, cropper
-from edgeface.recognition.components.fitting.augmentation import tilt
-from edgeface.recognition.components.fitting.model import PATCHES
 from edgeface.recognition.components.locator import CROPS, FRAMING, LANDMARKS, SIDE
 from edgeface.recognition.components.patches import COMPONENTS, centring, describe_graph, sample_graph
 from edgeface.recognition.crop import frames
 from edgeface.recognition.enrolment import shipped_features
 from edgeface.recognition.values import quantise
+from export.recognition.compiled import compiled, cropper
+from export.recognition.components.augmentation import tilt
+from export.recognition.components.model import PATCHES
 
 UPRIGHT = np.float32([[-0.25, -0.1, 0.25, -0.1, 0, 0.15, -0.2, 0.4, 0.2, 0.4]])
 ROWS = Tensor(np.float32, (None, 6))
@@ -60,13 +60,13 @@ def test_patches_follow_a_tilted_face():
     y, x = np.mgrid[:SIDE, :SIDE].astype(np.float32)
     ramp = (x + 2 * y)[None]
     turned, landmarks = tilt(ramp, UPRIGHT[0], 25)
-    sample = Piece(partial(sample_graph, patches=PATCHES["components"]), CROPS, LANDMARKS)
+    sample = compiled(partial(sample_graph, patches=PATCHES["components"]), CROPS, LANDMARKS)
     np.testing.assert_allclose(sample(turned[None], landmarks[None]), sample(ramp[None], UPRIGHT), atol=0.01)
 
 
 def test_brightness_and_contrast_barely_change_a_description(crop, pilots):
     first, second = crop(load_grey(pilots), np.float32([[126, 164, 48, 67], [268, 78, 45, 63]]))
-    describe = Piece(partial(describe_graph, patches=PATCHES["face"]), CROPS, LANDMARKS)
+    describe = compiled(partial(describe_graph, patches=PATCHES["face"]), CROPS, LANDMARKS)
     face, faded, other = describe(np.array([first, first / 2 + 60, second]), UPRIGHT.repeat(3, 0))[:, 0]
     assert face @ faded > 0.99 > 0.9 > face @ other
 
@@ -102,7 +102,7 @@ def test_the_graphs_margins_equal_numpys(reduced):
     draw = partial(np.random.default_rng(0).random, dtype=np.float32)
     machines = classifier.Machines(draw((4, 6)), draw((4, reduced, 6)), draw((4, reduced)) - 0.5)
     fitted, rows = classifier.Classifier(machines, draw(4), np.array([[0, 1, 2], [3, 3, 3]])), draw((9, 6))
-    found = Piece(partial(classifier.classify_graph, classifier=fitted), ROWS)(rows)
+    found = compiled(partial(classifier.classify_graph, classifier=fitted), ROWS)(rows)
     np.testing.assert_allclose(found, classifier.margins(rows, fitted), atol=1e-5)
 
 
@@ -111,6 +111,6 @@ def test_the_pairwise_tree_finds_whoever_beats_all_others(people):
     rows = np.random.default_rng(0).random((50, 6), np.float32)
     first, second = np.triu_indices(people, 1)
     pairs = np.eye(7, dtype=np.float32)[:, first] - np.eye(7, dtype=np.float32)[:, second]
-    found = Piece(partial(classifier.winners_graph, pairs=pairs, people=people), ROWS)(rows)
+    found = compiled(partial(classifier.winners_graph, pairs=pairs, people=people), ROWS)(rows)
     np.testing.assert_array_equal(found[:, 0], rows[:, :people].argmax(axis=1))
     np.testing.assert_array_equal(found, classifier.winners(rows, pairs, people))

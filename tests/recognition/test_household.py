@@ -6,8 +6,8 @@ from PIL import Image
 
 from edgeface import Detector
 from edgeface.errors import DataError, SettingError
+from edgeface.images.albums import CACHE
 from edgeface.recognition.household import update
-from edgeface.recognition.reading import CACHE
 from edgeface.recognition.samples import Sampler
 
 

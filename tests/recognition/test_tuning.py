@@ -12,15 +12,15 @@ from edgeface.graphs import store
 from edgeface.images.labelled import Picture
 from edgeface.recognition.calibration import TailRule, fit_classifier
 from edgeface.recognition.classifier import margins
-from edgeface.recognition.compiled import Piece
 from edgeface.recognition.components.model import SHIPPED_COMPONENTS, ComponentModel
 from edgeface.recognition.learned import alignment
 from edgeface.recognition.learned.embedding import PLACES, WINDOW, Describer, embed, learned_model
 from edgeface.recognition.learned.network import network_graph
 from edgeface.recognition.methods import Method
-from edgeface.recognition.tuning import augmentation, embedding, locator, projection, thresholds
-from edgeface.recognition.tuning.faces import cut_faces, sample
-from edgeface.recognition.tuning.network import Twin, in_whole_numbers
+from export.recognition import augmentation, embedding, locator, projection, thresholds
+from export.recognition.compiled import batched
+from export.recognition.faces import cut_faces, sample
+from export.recognition.network import Twin, in_whole_numbers
 
 BOXES = np.float32([[126, 164, 48, 67], [268, 78, 45, 63], [411, 171, 48, 65]])
 
@@ -51,7 +51,7 @@ def test_the_graph_equals_its_twin(faces, rng):
     twin.modules.eval()
     expected, floating = twin(pictures).detach().numpy(), twin.network()
     for network, tolerance in (floating, 0.05), (in_whole_numbers(floating, WINDOW, pictures), 0.2):
-        piece = Piece(
+        piece = batched(
             partial(network_graph, network=network, window=WINDOW), Tensor(np.float32, (None, 1, 56, 48))
         )
         np.testing.assert_allclose(piece(pictures[:, None]), expected, atol=tolerance * expected.std())
@@ -59,12 +59,12 @@ def test_the_graph_equals_its_twin(faces, rng):
 
 def test_the_graph_aligns_as_training_does(faces):
     a, b = alignment.placement(faces.landmarks)
-    piece = Piece(
+    piece = batched(
         lambda crops, points: alignment.sample_graph(crops, alignment.placement_graph(points), PLACES),
         alignment.CROPS,
         Tensor(np.float32, (None, 5, 2)),
     )
-    found = piece.by_rows(faces.crops[:, None], alignment.pairs(faces.landmarks))[:, 0]
+    found = piece(faces.crops[:, None], alignment.pairs(faces.landmarks))[:, 0]
     np.testing.assert_allclose(found, sample(faces.crops, a[..., None] * PLACES + b[..., None]), atol=0.1)
     np.testing.assert_allclose((faces.landmarks - b) / a - alignment.TEMPLATE, 0, atol=4)
 

@@ -12,11 +12,7 @@ from edgeface.comparison import unit
 from edgeface.errors import DataError
 from edgeface.images import load_grey
 from edgeface.images.labelled import Picture
-from edgeface.recognition.compiled import Piece, cropper
 from edgeface.recognition.components.embedding import reduce_graph
-from edgeface.recognition.components.fitting.augmentation import jitter, other_camera, tilt
-from edgeface.recognition.components.fitting.locator import fit_locator
-from edgeface.recognition.components.fitting.projection import Identities, fit_projection, fit_reduction
 from edgeface.recognition.components.locator import CROPS, FRAMING, LANDMARKS, locate_graph
 from edgeface.recognition.components.model import SPACES, ComponentModel, Space
 from edgeface.recognition.components.patches import (
@@ -27,6 +23,10 @@ from edgeface.recognition.components.patches import (
 )
 from edgeface.recognition.crop import frames
 from edgeface.recognition.values import quantise
+from export.recognition.compiled import batched, cropper
+from export.recognition.components.augmentation import jitter, other_camera, tilt
+from export.recognition.components.locator import fit_locator
+from export.recognition.components.projection import Identities, fit_projection, fit_reduction
 
 PATCHES = {
     "components": Patches(COMPONENT_PLACES, 1.0, 20, 4, edge_and_line_filters()),
@@ -85,22 +85,22 @@ def fit_model(faces: Faces, sizes: Sizes, rng: np.random.Generator) -> Component
     if known.all() or not known.any():
         raise DataError("this needs faces with a person, for the projections, and without, as background")
     locator = fit_locator(*_varied(faces, rng), rng)
-    locate = Piece(partial(locate_graph, locator=locator), CROPS)
+    locate = batched(partial(locate_graph, locator=locator), CROPS)
 
     crops = np.concatenate([faces.crops[known], [other_camera(crop, rng) for crop in faces.crops[known]]])
-    landmarks = locate.by_rows(crops)
+    landmarks = locate(crops)
     _, first, persons = np.unique(faces.persons[known], return_index=True, return_inverse=True)
     identities = Identities(
         np.tile(persons, 2), np.unique(faces.sources[known][first], return_inverse=True)[1]
     )
     others = faces.crops[rng.permutation(np.flatnonzero(~known))[: sizes.background]]
-    views = [(crops, landmarks), (crops[..., ::-1], mirror(landmarks)), (others, locate.by_rows(others))]
+    views = [(crops, landmarks), (crops[..., ::-1], mirror(landmarks)), (others, locate(others))]
 
     reductions, reduced = {}, {}
     for name, kept in (("components", sizes.per_component), ("face", sizes.per_face)):
         reductions[name] = fit_reduction(crops, landmarks, PATCHES[name], kept, WEIGHTS[name])
-        reduce = Piece(partial(reduce_graph, reduction=reductions[name]), CROPS, LANDMARKS)
-        reduced[name] = [reduce.by_rows(*view) for view in views]
+        reduce = batched(partial(reduce_graph, reduction=reductions[name]), CROPS, LANDMARKS)
+        reduced[name] = [reduce(*view) for view in views]
 
     spaces = {}
     for name, parts in SPACES.items():

@@ -11,9 +11,9 @@ from edgeface.common.arrays import Floats
 from edgeface.recognition.learned.alignment import placement
 from edgeface.recognition.learned.embedding import PLACES, WINDOW
 from edgeface.recognition.learned.network import Network
-from edgeface.recognition.tuning.augmentation import augment
-from edgeface.recognition.tuning.faces import Faces, jitter, join, sample
-from edgeface.recognition.tuning.network import Optimiser, Tensor, Twin
+from export.recognition.augmentation import augment
+from export.recognition.faces import Faces, jitter, join, sample
+from export.recognition.network import Optimiser, Tensor, Twin
 
 SHAPES = ((24, 2), (24, 1), (64, 2), (64, 1), (64, 1), (128, 2), (128, 1), (128, 1), (128, 1), (160, 2))
 DIMENSIONS = 128

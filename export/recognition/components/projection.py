@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from scipy.linalg import eigh
 
 from edgeface.common.arrays import Floats
-from edgeface.recognition.compiled import Piece
 from edgeface.recognition.components.embedding import Reduction
 from edgeface.recognition.components.locator import CROPS, LANDMARKS
 from edgeface.recognition.components.patches import Patches, describe_graph
 from edgeface.recognition.values import quantise
+from export.recognition.compiled import batched
 
 # Added to the scatter within people, as a share of its mean variance.
 RIDGE = 0.05
@@ -30,7 +30,7 @@ class Identities:
 
 
 def fit_reduction(crops: Floats, landmarks: Floats, patches: Patches, kept: int, weight: float) -> Reduction:
-    described = Piece(partial(describe_graph, patches=patches), CROPS, LANDMARKS).by_rows(crops, landmarks)
+    described = batched(partial(describe_graph, patches=patches), CROPS, LANDMARKS)(crops, landmarks)
     bases = [leading(scatter(rows - rows.mean(axis=0)), None, kept) for rows in described.swapaxes(0, 1)]
     return Reduction(patches, quantise(np.array(bases, np.float32) * np.float32(weight)))
 

@@ -9,7 +9,6 @@ from sklearn.svm import LinearSVC
 from spox import Tensor
 
 from edgeface.common.arrays import Floats
-from edgeface.recognition.compiled import Piece
 from edgeface.recognition.components.locator import (
     CELLS,
     CROPS,
@@ -25,6 +24,7 @@ from edgeface.recognition.components.locator import (
     surroundings_graph,
 )
 from edgeface.recognition.components.patches import COMPONENT_PLACES, Patches, centring
+from export.recognition.compiled import batched
 
 # Faces for each component's SVM, and the wrong positions that each of them gives.
 TEMPLATE_FACES = 6000
@@ -38,21 +38,19 @@ CORRECTION_PATCHES = tuple(Patches(_GUIDES, extent, 14, 4, FILTERS) for extent i
 
 def fit_locator(crops: Floats, landmarks: Floats, rng: np.random.Generator) -> Locator:
     """Fit each level to the mistakes of the last. `crops` is (n, 1, SIDE, SIDE), `landmarks` (n, 10)."""
-    maps = Piece(map_graph, CROPS).by_rows(crops)
+    maps = batched(map_graph, CROPS)(crops)
     places = np.einsum("nl,lcx->cnx", landmarks, centring(COMPONENT_PLACES))
     some = rng.permutation(len(crops))[:TEMPLATE_FACES]
     fitted = [_fit_component(maps[some], truth[some], rng) for truth in places]
     templates, priors = (np.array(part, np.float32) for part in zip(*fitted, strict=True))
 
     first_level = partial(find_components_graph, templates=templates, priors=priors)
-    found = Piece(first_level, Tensor(np.float32, (None, *maps.shape[1:]))).by_rows(maps)
+    found = batched(first_level, Tensor(np.float32, (None, *maps.shape[1:])))(maps)
     arrangement, estimates = _regress(found, landmarks, 1e-5)
 
     corrections = []
     for patches in CORRECTION_PATCHES:
-        looks = Piece(partial(surroundings_graph, patches=patches), CROPS, LANDMARKS).by_rows(
-            crops, estimates
-        )
+        looks = batched(partial(surroundings_graph, patches=patches), CROPS, LANDMARKS)(crops, estimates)
         weights, steps = _regress(looks, landmarks - estimates, 1e-4)
         weights[-11:-1] += np.eye(10)
         estimates = estimates + steps

@@ -14,9 +14,9 @@ from edgeface.common.arrays import Floats
 from edgeface.errors import DataError
 from edgeface.images import load_grey
 from edgeface.images.labelled import Picture
-from edgeface.recognition.compiled import cropper
 from edgeface.recognition.crop import frames
 from edgeface.recognition.learned.alignment import FRAMING, Points, pairs
+from export.recognition.compiled import cropper
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,8 @@ from edgeface.images.video import is_video
 
 # Folders that `edgeface label`, archivers and file servers leave behind.
 NOT_PEOPLE = frozenset({"contact-sheets", "__MACOSX", "@eaDir", "lost+found"})
+# In a person's subfolder, the vectors of their pictures.
+CACHE = ".edgeface-vectors.npz"
 
 
 def subfolders(folder: Path) -> list[Path]:

@@ -7,15 +7,15 @@ from numpy.typing import NDArray
 from edgeface.common.arrays import Floats
 from edgeface.comparison import unit
 from edgeface.graphs.opset import op
-from edgeface.recognition.compiled import Piece
-from edgeface.recognition.components.fitting.projection import leading, scatter
 from edgeface.recognition.learned.alignment import CROPS, FRAMING, lattice, placement
 from edgeface.recognition.learned.embedding import Describer, Embedding, Projection, describe_graph, embed
 from edgeface.recognition.learned.locator import locate_graph
 from edgeface.recognition.learned.network import Window
-from edgeface.recognition.tuning.augmentation import add_glasses, augment, relight, shrink
-from edgeface.recognition.tuning.faces import Faces
 from edgeface.recognition.values import quantise
+from export.recognition.augmentation import add_glasses, augment, relight, shrink
+from export.recognition.compiled import batched
+from export.recognition.components.projection import leading, scatter
+from export.recognition.faces import Faces
 
 # For the network's description and for the edges: the dimensions kept, the share of the likeness, and what is
 # added to the scatter within people, as a share of its mean variance.
@@ -28,13 +28,13 @@ _CROP = lattice(Window(FRAMING.side, FRAMING.side, (0, 0, 0, 0))) / np.float32(F
 
 def describe(faces: Faces, describer: Describer) -> list[Floats]:
     """Both descriptions of each face, with landmarks from the locator, as on the device."""
-    piece = Piece(
+    piece = batched(
         lambda crops: op.concat(
             describe_graph(crops, locate_graph(crops, describer.locator), describer), axis=1
         ),
         CROPS,
     )
-    return np.hsplit(piece.by_rows(faces.crops[:, None]), [len(describer.network.bias)])
+    return np.hsplit(piece(faces.crops[:, None]), [len(describer.network.bias)])
 
 
 def varied(faces: Faces, rng: Generator, augmented: float = 0.0, dark_glasses: float = 0.0) -> Faces:

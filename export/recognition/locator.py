@@ -9,13 +9,13 @@ import torch
 from numpy.random import Generator
 
 from edgeface.common.arrays import Floats
-from edgeface.recognition.compiled import Piece
 from edgeface.recognition.learned.alignment import CROPS, FRAMING, MIDDLE, Points, pairs, placement
 from edgeface.recognition.learned.locator import FIRST_REACH, PLACES, SECOND_REACH, WINDOW, locate_graph
 from edgeface.recognition.learned.network import Network
-from edgeface.recognition.tuning.augmentation import augment
-from edgeface.recognition.tuning.faces import Faces, jitter, sample
-from edgeface.recognition.tuning.network import Optimiser, Twin
+from export.recognition.augmentation import augment
+from export.recognition.compiled import batched
+from export.recognition.faces import Faces, jitter, sample
+from export.recognition.network import Optimiser, Twin
 
 SHAPES = ((16, 2), (32, 2), (32, 1), (64, 2), (64, 1), (64, 2))
 HIDDEN = 64
@@ -40,7 +40,7 @@ def train_locator(faces: Faces, schedule: Iterable[float], rng: Generator) -> Ne
 
 def landmark_errors(faces: Faces, network: Network) -> Floats:
     """For each face, the mean distance of the found landmarks from its labels, in face heights."""
-    found = Piece(partial(locate_graph, network=network), CROPS).by_rows(faces.crops[:, None])
+    found = batched(partial(locate_graph, network=network), CROPS)(faces.crops[:, None])
     errors: Floats = np.linalg.norm(found - pairs(faces.landmarks), axis=2).mean(axis=1) * FRAMING.reach / 2
     return errors
 
