@@ -1,11 +1,14 @@
-"""The one video reader: upright frames with square pixels, on a clock that never goes back."""
+"""The one video reader: upright, progressive frames with square pixels, on a clock that never goes back."""
 
 import logging
 import threading
-from collections.abc import Generator, Iterator
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import suppress
 from fractions import Fraction
+from itertools import chain, groupby
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
@@ -19,7 +22,9 @@ from edgeface.images.pixels import Pixels, check_size
 if TYPE_CHECKING:
     from av import Packet, VideoFrame, VideoStream
     from av.container import InputContainer
+    from av.filter import Graph
     from av.video.plane import VideoPlane
+    from av.video.reformatter import VideoReformatter
 
 SUFFIXES = frozenset(
     ".264 .265 .3g2 .3gp .asf .avi .dav .f4v .flv .h264 .h265 .hevc .m2t .m2ts .m4v .mjpeg .mjpg "  # noqa: SIM905
@@ -54,15 +59,15 @@ def read_frames(path: StrPath, every: float = 0.0) -> Iterator[tuple[float, Imag
 
 
 class VideoReader:
-    """Reads one file or stream at a time."""
+    """`aspect` is the picture's true width over its height, for a camera that does not state it."""
 
-    def __init__(self) -> None:
+    def __init__(self, aspect: float | None = None) -> None:
         with needs("camera"):
             import av.video.reformatter
 
         self.skipped = 0  # damaged packets
-        # A converter is slow to set up and not safe to share, so the reader and its frames have one each.
-        self._to_planes = av.video.reformatter.VideoReformatter()
+        self._aspect = aspect
+        # A converter is slow to set up and not safe to share, so `decode` and the frames have one each.
         self._to_colour = av.video.reformatter.VideoReformatter()
         self._colour_lock = threading.Lock()
 
@@ -82,40 +87,53 @@ class VideoReader:
         if frame is None:
             raise ImageError(f"{path}: holds no frame that can be decoded")
 
-    def decode(self, container: "InputContainer") -> Iterator[Frame]:
-        """The frames of the container's first video, with a clock that starts at 0."""
-        stream = container.streams.video[0]
+    def decode(
+        self, container: "InputContainer", live_packets: Iterable["Packet[Any]"] | None = None
+    ) -> Iterator[Frame]:
+        """The frames of the container's first video, with a clock that starts at 0.
+
+        A live source reads the video's packets itself, so that it can time them.
+        """
+        from av.video.reformatter import VideoReformatter
+
+        stream, to_planes = container.streams.video[0], VideoReformatter()
         # Raw H.264 and H.265 have no time stamps. Their stated rate is in the guess, not in the average.
         timeline = _Timeline(1 / float(stream.guessed_rate or stream.average_rate or 25))
+        frames = self._decoded(stream, container.demux(stream) if live_packets is None else live_packets)
+        if live_packets is None:
+            frames = _without_stray_stamps(frames, RESTART / float(stream.time_base or 1))
         stated, coded = stream.sample_aspect_ratio, None
-        for decoded in self._decoded(container, stream):
+        for decoded, progressive in _deinterlaced(frames):
             # The container's shape of pixel overrules the codec's, until a new resolution brings another.
             current = stream.codec_context.sample_aspect_ratio
             coded = coded or current
-            aspect = (stated if current == coded else current) or current or Fraction(1)
+            width = decoded.width * ((stated if current == coded else current) or current or Fraction(1))
+            turns = round(decoded.rotation / 90)
+            if self._aspect:
+                width = decoded.height * Fraction(1 / self._aspect if turns % 2 else self._aspect)
             stamp = None if decoded.pts is None else float(decoded.pts * (stream.time_base or 0))
-            yield self._wrap(decoded, aspect, timeline.advance(stamp))
+            yield self._wrap(progressive, round(width), timeline.advance(stamp), to_planes).turned(turns)
 
-    def _decoded(self, container: "InputContainer", stream: "VideoStream") -> Iterator["VideoFrame"]:
+    def _decoded(self, stream: "VideoStream", packets: Iterable["Packet[Any]"]) -> Iterator["VideoFrame"]:
         import av
 
         begun = False
-        for packet in _packets(container, stream):
+        # To a decoder, an empty packet means the end. USB cameras send one now and then, and go on.
+        for packet in chain((packet for packet in packets if packet.size), [None]):
             try:
                 frames = stream.decode(packet)
             except av.FFmpegError:
-                # The decoder finds its feet at the next key frame. A recording may well start between two.
+                # The decoder recovers at the next key frame. A recording may well start between two.
                 self.skipped += begun
                 continue
             begun = begun or bool(frames)
             yield from frames
 
-    def _wrap(self, decoded: "VideoFrame", aspect: Fraction, clock: float) -> Frame:
-        width, name = round(decoded.width * aspect), decoded.format.name
+    def _wrap(self, decoded: "VideoFrame", width: int, clock: float, to_planes: "VideoReformatter") -> Frame:
         check_size(width, decoded.height)
-        planar = decoded
+        planar, name = decoded, decoded.format.name
         if name not in PLANAR or width != decoded.width:
-            planar = self._to_planes.reformat(decoded, width, format=name if name in PLANAR else PLANAR[0])
+            planar = to_planes.reformat(decoded, width, format=name if name in PLANAR else PLANAR[0])
         grey, *colour = map(_pixels, planar.planes)
         full = planar.color_range == FULL_RANGE or name.startswith(("yuvj", "gray"))
 
@@ -123,10 +141,54 @@ class VideoReader:
             with self._colour_lock:
                 return np.asarray(self._to_colour.reformat(planar, format="rgb24").to_ndarray(), np.uint8)
 
-        frame = Frame(
-            grey, clock, rgb, (colour[0], colour[1]) if colour else None, 0 if full else VIDEO_BLACK
-        )
-        return frame.turned(round(decoded.rotation / 90))
+        return Frame(grey, clock, rgb, (colour[0], colour[1]) if colour else None, 0 if full else VIDEO_BLACK)
+
+
+def _without_stray_stamps(frames: Iterator["VideoFrame"], leap: float) -> Iterator["VideoFrame"]:
+    """A stamp that leaps away from both of its neighbours is put between them."""
+    before: int | None = None
+    held: VideoFrame | None = None
+    for frame in frames:
+        if held is not None:
+            assert before is not None and held.pts is not None
+            if frame.pts is not None and 0 < frame.pts - before < abs(held.pts - before) / 2:
+                held.pts = (before + frame.pts) // 2
+            before = held.pts
+            yield held
+        leaps = before is not None and frame.pts is not None and abs(frame.pts - before) > leap
+        held = frame if leaps else None
+        if not leaps:
+            before = frame.pts
+            yield frame
+    if held is not None:
+        yield held
+
+
+def _deinterlaced(frames: Iterator["VideoFrame"]) -> Iterator[tuple["VideoFrame", "VideoFrame"]]:
+    """Each frame, and its picture without combing. From the first interlaced one on, they come one late."""
+    for _, run in groupby(frames, lambda frame: (frame.width, frame.height, frame.format.name)):
+        graph, waiting = None, deque["VideoFrame"]()
+        for frame in chain(run, [None]):
+            if graph is None and frame is not None and frame.interlaced_frame:
+                graph = _deinterlacer(frame)
+            if graph is not None:
+                waiting.extend([] if frame is None else [frame])
+                graph.vpush(frame)
+                with suppress(BlockingIOError, EOFError):
+                    while waiting:
+                        progressive = graph.vpull()
+                        yield waiting.popleft(), progressive
+            elif frame is not None:
+                yield frame, frame
+
+
+def _deinterlacer(first: "VideoFrame") -> "Graph":
+    from av.filter import Graph
+
+    graph = Graph()
+    source = graph.add_buffer(None, first.width, first.height, first.format, time_base=Fraction(1, 1000))
+    graph.link_nodes(source, graph.add("yadif", "deint=interlaced"), graph.add("buffersink")).configure()
+    return graph
 
 
 class _Timeline:
@@ -144,12 +206,6 @@ class _Timeline:
                 self._offset = self._position + self._period - stamp
             self._position = max(stamp + self._offset, self._position + 1e-4)
         return self._position
-
-
-def _packets(container: "InputContainer", stream: "VideoStream") -> Iterator["Packet[VideoStream] | None"]:
-    """To a decoder, an empty packet means the end. USB cameras send one now and then, and go on."""
-    yield from (packet for packet in container.demux(stream) if packet.size)
-    yield None
 
 
 def _pixels(plane: "VideoPlane") -> Pixels:

@@ -131,3 +131,35 @@ def test_damage_costs_one_frame_and_is_reported(tmp_path, pictures):
     with pytest.raises(ImageError, match="parts that could not be read: 1"):
         frames.extend(read_frames(tmp_path / "a.avi"))
     assert len(frames) == LENGTH - 1
+
+
+def test_a_walk_in_an_interlaced_video_is_not_combed(tmp_path, pictures):
+    still = np.asarray(pictures[0])
+    with av.open(str(tmp_path / "woven.ts"), "w") as out:
+        options = {"preset": "ultrafast", "crf": "15", "flags": "+ildct+ilme", "x264-params": "tff=1"}
+        stream = out.add_stream("h264", 25, options=options, width=480, height=360)
+        for number in range(6):
+            woven = np.roll(still, 24 * number, axis=1)
+            woven[1::2] = np.roll(woven, 12, axis=1)[1::2]
+            out.mux(stream.encode(av.VideoFrame.from_ndarray(woven, "rgb24")))
+        out.mux(stream.encode())
+    frames = list(read_frames(tmp_path / "woven.ts"))
+    assert [seconds for seconds, _ in frames] == pytest.approx(np.arange(6) / 25)
+
+    def combing(picture):
+        return np.abs(np.diff(np.asarray(picture, float), axis=0)).mean()
+
+    assert combing(woven) > 3 * combing(still)
+    assert max(combing(picture) for _, picture in frames) < 1.3 * combing(still)
+
+
+@pytest.mark.parametrize(("stamps", "seconds"), [([0, 1, 27, 3, 4], [0, 1, 2, 3, 4]), ([0, 1, 27, 28], None)])
+def test_one_stray_stamp_is_mended_and_a_real_gap_is_kept(tmp_path, pictures, stamps, seconds):
+    write(tmp_path / "plain.mkv", pictures[: len(stamps)], size=(64, 48))
+    with av.open(str(tmp_path / "plain.mkv")) as source, av.open(str(tmp_path / "odd.mkv"), "w") as out:
+        stream = out.add_stream_from_template(source.streams.video[0], opaque=True)
+        for packet, stamp in zip(source.demux(), stamps, strict=False):
+            packet.pts, packet.stream = stamp * 1000 // RATE, stream
+            out.mux(packet)
+    found = [RATE * position for position, _ in read_frames(tmp_path / "odd.mkv")]
+    assert found == pytest.approx(seconds or stamps)
