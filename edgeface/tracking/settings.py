@@ -26,6 +26,7 @@ def check_ranges(table: object, **limits: tuple[float, float]) -> None:
 class DetectionConfig:
     model: Path | None = None
     gallery: Path | None = None
+    features: Path | None = None
     min_size: float | None = None
     max_size: float | None = None
     threshold: float | None = None

@@ -20,6 +20,7 @@ from edgeface.tracking.settings import (
     TriggerConfig,
     check_ranges,
 )
+from edgeface.watch.addresses import is_url, own_host, with_login
 
 VERSION = 1
 CAMERA_TABLES = ("source", "detection", "trigger", "events", "gpio")
@@ -29,7 +30,10 @@ IDENTIFIER = r"[A-Za-z0-9_-]{1,64}"
 @dataclass(frozen=True)
 class SourceConfig:
     input: str = field(default="picamera", repr=False)
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
     size: tuple[int, int] | None = None
+    aspect: str | float | None = None
     rotate: Literal[0, 90, 180, 270] = 0
     hflip: bool = False
     vflip: bool = False
@@ -57,6 +61,23 @@ class SourceConfig:
             raise SettingError("input is empty; leave it out for the Pi camera")
         if self.size and not all(32 <= side <= 8192 and side % 2 == 0 for side in self.size):
             raise SettingError(f"size must be two even numbers from 32 to 8192, not {list(self.size)}")
+        if self.aspect is not None and not 0.2 <= (self.aspect_ratio or 0) <= 5:
+            raise SettingError(f'aspect must be the width to the height, such as "16:9", not {self.aspect!r}')
+        if is_url(self.input):
+            try:
+                with_login(self.input, self.username, self.password)
+            except ValueError as error:
+                raise SettingError(
+                    f"input: {error}; take the login out of the address, and set username and password"
+                ) from None
+
+    @property
+    def aspect_ratio(self) -> float | None:
+        """`aspect` as a number."""
+        if not isinstance(self.aspect, str):
+            return self.aspect
+        sides = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(?:[:/x]\s*([1-9]\d*)\s*)?", self.aspect)
+        return float(sides[1]) / float(sides[2] or 1) if sides else None
 
 
 @dataclass(frozen=True)
@@ -134,6 +155,7 @@ class WebhookConfig:
     def __post_init__(self) -> None:
         check_ranges(self, timeout=(0.1, 300))
         try:
+            object.__setattr__(self, "url", with_login(self.url))
             parts = urlsplit(self.url)
             usable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
         except ValueError:
@@ -185,7 +207,7 @@ class PageConfig:
         if self.url is not None and not re.fullmatch(
             r"https?://([\w.-]+|\[[\w:.]+\])(:\d{1,5})?/?", self.url
         ):
-            raise SettingError("url must look like http://door.local:8080, with no path after it")
+            raise SettingError("url must look like http://192.168.1.20:8080, with no path after it")
         if self.token is not None and not re.fullmatch(r"[A-Za-z0-9._~-]{12,}", self.token):
             raise SettingError("token must be 12 or more of A-Z a-z 0-9 . _ ~ -; try `openssl rand -hex 16`")
 
@@ -198,7 +220,7 @@ class PageConfig:
 
     def address_on(self, port: int) -> str:
         if self.host in ("", "0.0.0.0", "::"):
-            return f"http://{socket.gethostname().partition('.')[0]}.local:{port}"
+            return f"http://{own_host()}:{port}"
         return f"http://[{self.host}]:{port}" if ":" in self.host else f"http://{self.host}:{port}"
 
 
@@ -302,6 +324,8 @@ def load_config(path: Path | None = None, overrides: Mapping[str, Any] | None = 
         return config
     if "source.input" in overrides:
         tables.pop("cameras", None)
+        if "input" in (source := tables.get("source", {})):  # its login is not for another camera
+            tables["source"] = {key: source[key] for key in source.keys() - {"username", "password"}}
     _override(tables, overrides)
     for camera in tables.get("cameras", {}).values():
         _override(camera, {key: v for key, v in overrides.items() if key.partition(".")[0] in CAMERA_TABLES})
@@ -326,8 +350,11 @@ def _with_cameras(tables: dict[str, Any], source: Path | str) -> Config:
     config = from_mapping(Config, tables | {"cameras": cameras}, source)
     users: dict[str, str] = {}
     for key, camera in config.cameras.items():
-        if camera.detection.gallery != config.detection.gallery:
-            raise SettingError(f"{source}: cameras.{key}: all cameras share the gallery under [detection]")
+        for shared_key in ("gallery", "features"):
+            if getattr(camera.detection, shared_key) != getattr(config.detection, shared_key):
+                raise SettingError(
+                    f"{source}: cameras.{key}: all cameras share the {shared_key} under [detection]"
+                )
         pins = (camera.trigger.pir_pin, camera.gpio.pin if camera.gpio else None)
         parts = [f"pin {pin}" for pin in pins if pin is not None]
         if re.fullmatch(r"picamera2?(:\d+)?|/dev/v[\w/.:-]+", camera.source.input):

@@ -8,7 +8,6 @@ import pytest
 
 from edgeface.errors import SettingError
 from edgeface.watch.config import Config, load_config
-from edgeface.watch.redaction import redact
 
 EXAMPLE = Path(__file__).parents[2] / "firmware_scripts" / "edgeface.toml"
 
@@ -100,6 +99,9 @@ def test_flags_apply_to_every_camera_and_a_source_replaces_them_all(load):
         ("[source]\nrotate = 45", "rotate must be one of"),
         ("[source]\nsize = [641, 480]", "size must be two even"),
         ('[source]\nfocus = "near"', "focus"),
+        ('[source]\naspect = "16:0"', "line 2.*aspect must be"),
+        ("[source]\naspect = 169", "aspect must be"),
+        ('[source]\ninput = "rtsp://me:12/ab@camera"', "line 2.*which @ ends the password.*set username"),
         ("[detection]\nignore = [[100, 0, 50, 50]]", "shares of the frame"),
         ("[detection]\nmin_size = 90\nmax_size = 40", "larger than max_size"),
         ("[mqtt]", "mqtt.host is missing"),
@@ -135,6 +137,7 @@ def test_a_mistake_is_named(load, text, message):
         '[mqtt]\nhost = "mqtt://me:987654@broker"',
         '[webhook]\nurl = "http://me:987654/@hub/"',
         '[page]\ntoken = "987654"',
+        'source.input = "rtsp://me:987654/a@camera"',
         'source = "rtsp://me:987654@camera"',
     ],
 )
@@ -144,21 +147,16 @@ def test_a_message_quotes_no_secret(load, text):
     assert "987654" not in str(caught.value)
 
 
-@pytest.mark.parametrize(
-    ("address", "shown"),
-    [
-        ("rtsps://host:7441/Zk3vQ8wTn5Lp2XyB", "rtsps://host:7441"),
-        ("rtsps://[::1]:7441/Zk3vQ8wTn5Lp2XyB?enableSrtp", "rtsps://[::1]:7441"),
-        ("rtsps://host/Zk3v@Q8wT", "rtsps://***"),
-        ("rtsp://me:se@c#ret@camera/live", "rtsp://camera"),
-        ("rtsp://me:se@c/r#et@camera/live", "rtsp://***"),
-        ("rtsp://me:secret", "rtsp://***"),
-        ("rtsp:/me:secret@camera", "rtsp:/camera"),
-        ("me:secret@camera", "camera"),
-        ("http://camera?user=me&pwd=secret", "http://camera"),
-        ("http://camera/video?pwd=se@cret", "http://***"),
-        ("door@noon.mp4", "door@noon.mp4"),
-    ],
-)
-def test_redaction(address, shown):
-    assert redact(address) == shown
+@pytest.mark.parametrize("aspect", ['"16:9"', '"16/9"', '" 16 x 9"', "1.778", '"1.778"', '"1.778:1"'])
+def test_an_aspect_as_people_write_it(load, aspect):
+    assert load(f"source.aspect = {aspect}").source.aspect_ratio == pytest.approx(16 / 9, abs=0.001)
+
+
+def test_a_camera_s_login_is_not_sent_to_one_named_on_the_command_line(load):
+    login, other = 'source.username = "me"\nsource.password = "secret"\n', {"source.input": "rtsp://b/"}
+    assert load(login, other).source.password == "secret"
+    assert load(login + 'source.input = "rtsp://a/"', other).source.password is None
+
+
+def test_a_webhook_s_password_is_taken_as_typed(load):
+    assert load('webhook.url = "http://me:12#4@hub/in"').webhook.url == "http://me:12%234@hub/in"

@@ -25,6 +25,15 @@ def test_a_video_has_its_own_clock_and_no_padding(film, one_face):
     assert differs(frames[0].picture(), narrow) < 3
 
 
+def test_aspect_restores_a_squeezed_picture(film, one_face, tmp_path):
+    squeezed = Image.fromarray(one_face).resize((360, 270))
+    (tmp_path / "folder").mkdir()
+    squeezed.save(tmp_path / "folder" / "1.png")
+    for path in (film([np.asarray(squeezed)]), tmp_path / "folder"):
+        (frame,) = open_source(SourceConfig(str(path), aspect="16:9")).frames()
+        assert differs(frame.picture(), one_face) < 3
+
+
 def test_raw_h264_has_no_time_stamps(film, one_face):
     clocks = [frame.clock for frame in read(film([one_face] * 4, "raw.h264"))]
     assert len(clocks) == 4

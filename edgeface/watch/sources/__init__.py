@@ -5,8 +5,8 @@ from pathlib import Path
 
 from edgeface.common.extras import needs
 from edgeface.errors import ImageError
+from edgeface.watch.addresses import is_url, redact
 from edgeface.watch.config import SourceConfig
-from edgeface.watch.redaction import redact
 from edgeface.watch.sources.base import Source, SourceError
 
 __all__ = ["Source", "SourceError", "open_source"]
@@ -23,15 +23,15 @@ def open_source(config: SourceConfig) -> Source:
     if path.is_dir():
         from edgeface.watch.sources.folder import Folder
 
-        return Folder(path, config.folder_fps)
+        return Folder(path, config.folder_fps, config.aspect_ratio)
     with needs("camera"):
         from edgeface.watch.sources import video
-    if re.match(r"[A-Za-z][\w+.-]*://", name):
-        return video.Stream(name, config.timeout)
+    if is_url(name):
+        return video.NetworkStream(config)
     if name.startswith(("/dev/video", "/dev/v4l/")) or path.is_char_device():
         return video.UsbCamera(name, config)
     if path.exists():
-        return video.VideoFile(path)
+        return video.VideoFile(path, config)
     if name.isdecimal():
         return video.UsbCamera(f"/dev/video{name}", config)
     raise ImageError(

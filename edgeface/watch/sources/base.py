@@ -16,6 +16,7 @@ class SourceError(EdgefaceError):
 class Source(ABC):
     label: str  # for logs and events, so without any password
     live: bool  # whether frames come in real time and never end
+    exclusive = False  # whether it is a device that only one reader can hold
 
     @property
     def skipped(self) -> int:

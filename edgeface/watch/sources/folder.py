@@ -15,9 +15,9 @@ log = logging.getLogger(__name__)
 class Folder(Source):
     live = False
 
-    def __init__(self, path: Path, fps: float) -> None:
+    def __init__(self, path: Path, fps: float, aspect: float | None = None) -> None:
         self.label = str(path)
-        self._fps, self._skipped = fps, 0
+        self._fps, self._aspect, self._skipped = fps, aspect, 0
         self._files = sorted(find_images([path]), key=_natural_order)
         if not self._files:
             raise ImageError(f"{path}: holds no pictures")
@@ -34,6 +34,8 @@ class Folder(Source):
                 self._skipped += 1
                 log.warning("skipped %s", error)
                 continue
+            if self._aspect:
+                picture = picture.resize((max(1, round(picture.height * self._aspect)), picture.height))
             yield Frame.of(picture, index / self._fps)
 
 

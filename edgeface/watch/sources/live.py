@@ -6,6 +6,7 @@ stamps say. So a burst is worked through whole, and a frame is skipped only when
 
 import logging
 import math
+import statistics
 import threading
 import time
 from collections import deque
@@ -15,7 +16,7 @@ from dataclasses import dataclass, replace
 from edgeface.errors import EdgefaceError
 from edgeface.images.frame import Frame
 from edgeface.watch.pace import Pace
-from edgeface.watch.sources.base import Source, SourceError
+from edgeface.watch.sources.base import Source
 
 log = logging.getLogger(__name__)
 
@@ -23,9 +24,11 @@ FIRST_RETRY, LAST_RETRY = 0.5, 30.0  # seconds; the pause doubles from one to th
 STEADY = 10.0  # a source that has worked for this long is retried quickly again
 OPENING = 10.0  # the time that a source may take to start, beyond its timeout
 HUNG = 60.0  # a driver that is this late with its own timeout will never answer
+PAUSE = 2.0  # seconds by which `next` is late if the whole process was stopped, or the machine asleep
 BUFFER_PIXELS = 8_000_000  # 12 MB of YUV. The rest of a burst waits, compressed, in the network's buffers
 LATE = 1.0  # seconds past its time at which a frame gives way to a newer one
 LONGEST_STEP = 10.0  # stamps further apart are a camera's clock being set
+SHORTEST_JUMP = 0.25  # so are stamps this far apart, if that is also three times their usual step
 MOST_AHEAD = 20.0  # seconds that the frames' clock may lead; a faster source is made to wait
 DRIFT = 0.995  # stamps count for a little less than they say, so that a fast clock builds no lead
 WINDOW = 30.0  # seconds over which falling behind is judged
@@ -36,19 +39,35 @@ class Lost:
     reason: str
 
 
+class DeviceHung(EdgefaceError):
+    """A hung driver holds a camera. No thread can be killed, so only a new process frees it."""
+
+
 class LiveReader:
-    def __init__(self, source: Source, timeout: float, max_fps: float = math.inf) -> None:
+    """`name` is for the log. With `may_exit`, `next` raises DeviceHung where a restart is the last hope."""
+
+    def __init__(
+        self,
+        source: Source,
+        timeout: float,
+        max_fps: float = math.inf,
+        name: str | None = None,
+        may_exit: bool = True,
+    ) -> None:
         self.skipped = 0  # frames that were too late to look at
         self._source, self._timeout, self._pace = source, timeout, Pace(max_fps)
+        self._name, self._may_exit = name or source.label, may_exit
         self._changed = threading.Condition()
         self._items: deque[Frame | Lost] = deque()
         self._clock = -math.inf  # of the latest frame
-        self._heard = time.monotonic()  # the last sign of life from the thread
-        self._frame_due = self._heard + timeout + OPENING
+        self._lost: Lost | None = None  # the latest failure, until a frame comes
+        self._polled = self._resumed = time.monotonic()  # the last `next`, and the last after a pause
+        self._frame_due = self._polled + timeout + OPENING
         self._behind, self._behind_until = "", -math.inf
         self._closed = threading.Event()
-        self._thread = threading.Thread(target=self._read, name="source", daemon=True)
-        self._thread.start()
+        self._hung: list[threading.Thread] = []
+        self._hung_at = math.inf  # when a thread was given up, until a frame comes
+        self._start_reading()
 
     @property
     def behind(self) -> str | None:
@@ -56,17 +75,21 @@ class LiveReader:
         return self._behind if time.monotonic() < self._behind_until else None
 
     def next(self, wait: float) -> Frame | Lost | None:
-        """The next frame, or why there is none, or None if neither comes within `wait` seconds."""
+        """The next frame, or the latest reason why there is none, or None if it is not overdue yet."""
         with self._changed:
-            if self._changed.wait_for(lambda: self._items, wait):
+            self._changed.wait_for(lambda: self._items, wait)
+            now = time.monotonic()
+            if now - self._polled > wait + PAUSE:
+                self._resumed = now
+            self._polled = now
+            if self._items:
                 self._skip_the_late()
                 self._changed.notify_all()
                 return self._items.popleft()
-        now = time.monotonic()
-        if now - self._heard > self._timeout + HUNG:
-            # No thread can be killed, so only a new process frees the device.
-            raise SourceError(f"{self._source.label}: the driver has stopped answering")
-        return Lost(f"no frame for {self._timeout:g} s") if now > self._frame_due else None
+        self._replace_a_hung_thread(now)
+        if self._lost is None and now > max(self._frame_due, self._resumed + self._timeout):
+            return Lost(f"no frame for {self._timeout:g} s")
+        return self._lost
 
     def close(self) -> None:
         self._closed.set()
@@ -83,20 +106,46 @@ class LiveReader:
 
     def _fall_behind(self, how: str) -> None:
         if self.behind is None:
-            log.warning("%s: falling behind: %s", self._source.label, how)
+            log.warning("%s: falling behind: %s", self._name, how)
         self._behind, self._behind_until = how, time.monotonic() + WINDOW
+
+    def _start_reading(self) -> None:
+        self._heard = time.monotonic()  # the last sign of life from the thread
+        self._thread = threading.Thread(target=self._read, name="source", daemon=True)
+        self._thread.start()
+
+    def _replace_a_hung_thread(self, now: float) -> None:
+        self._hung = [thread for thread in self._hung if thread.is_alive()]
+        patience = self._timeout + HUNG
+        # Restarting would not help a device that has hung from the start.
+        restart_helps = self._may_exit and self._source.exclusive and self._clock > -math.inf
+        if restart_helps and self._hung and now - max(self._hung_at, self._resumed) > patience / 2:
+            raise DeviceHung(f"{self._name}: the driver has stopped answering")
+        # Each hung thread doubles the wait, so that they do not pile up.
+        if now - max(self._heard, self._resumed) > patience * 2 ** len(self._hung):
+            self._hung.append(self._thread)
+            self._hung_at, self._lost = min(self._hung_at, now), Lost("the driver has stopped answering")
+            self._start_reading()
+
+    @property
+    def _dismissed(self) -> bool:
+        """For a reading thread, which may wake up long after another has taken its place."""
+        return self._closed.is_set() or threading.current_thread() is not self._thread
 
     def _read(self) -> None:
         pause = FIRST_RETRY
-        while not self._closed.is_set():
+        while not self._dismissed:
             opened = self._heard = time.monotonic()
-            reason = self._read_until_failure()
+            lost = Lost(self._read_until_failure())
+            if self._dismissed:
+                return
             if self._heard - opened > STEADY:
                 pause = FIRST_RETRY
             with self._changed:
-                if not (self._items and isinstance(self._items[-1], Lost)):
-                    self._items.append(Lost(reason))
-                self._heard = time.monotonic()
+                if self._items and isinstance(self._items[-1], Lost):
+                    self._items.pop()
+                self._items.append(lost)
+                self._heard, self._lost = time.monotonic(), lost
                 self._changed.notify_all()
             self._closed.wait(pause)
             pause = min(2 * pause, LAST_RETRY)
@@ -105,16 +154,18 @@ class LiveReader:
         try:
             with closing(self._source.frames()) as frames:
                 stamp, held_up, starved = math.inf, -math.inf, _Starvation()
+                steps: deque[float] = deque(maxlen=15)
                 for frame in frames:
-                    if self._closed.is_set():
+                    if self._dismissed:
                         break
                     now, step, stamp = time.monotonic(), frame.clock - stamp, frame.clock
-                    due = self._clock + (DRIFT * step if 0 < step < LONGEST_STEP else 1e-3)
+                    promised, due = self._clock + step, self._clock + DRIFT * _believable(step, steps)
                     # After a wait for room, the time of reading says nothing about the time of arrival.
                     self._clock = due if now - held_up < LATE / 2 else max(due, now)
-                    if step > 0 and starved.by(self._clock - due, now):
+                    if step > 0 and starved.by(max(0.0, self._clock - promised), now):
                         self._fall_behind("the network or the decoder is too slow; choose a smaller stream")
                     self._heard, self._frame_due = now, max(now, self._clock) + self._timeout
+                    self._lost, self._hung_at = None, math.inf
                     if self._pace.admits(self._clock):
                         full = self._offer(replace(frame, clock=self._clock))
                         held_up = time.monotonic() if full else -math.inf
@@ -137,6 +188,15 @@ class LiveReader:
             self._items.append(frame)
             self._changed.notify_all()
         return full
+
+
+def _believable(step: float, recent: deque[float]) -> float:
+    """The step between two stamps, or the usual one in place of a jump. A real gap shows in the arrival."""
+    if not 0 < step < LONGEST_STEP:
+        return 1e-3
+    recent.append(step)
+    usual = statistics.median_low(recent)
+    return step if step < max(3 * usual, SHORTEST_JUMP) else usual
 
 
 class _Starvation:

@@ -25,7 +25,7 @@ FOCUS_MANUAL, FOCUS_CONTINUOUS = 0, 2  # libcamera's AfMode
 
 
 class PiCamera(Source):
-    live = True
+    live = exclusive = True
 
     def __init__(self, number: int, config: SourceConfig) -> None:
         try:
@@ -94,6 +94,8 @@ class PiCamera(Source):
         controls, refused = choose_controls(self._config, camera.camera_controls)
         for key in refused:
             self._warn(f"this camera has no control for {key}, which is ignored")
+        if self._config.aspect:
+            self._warn("a Pi camera does not squeeze its picture, so aspect is ignored")
         camera.set_controls(controls)
         camera.start()
         while True:

@@ -1,5 +1,6 @@
 """Video files, network streams and USB cameras, through PyAV."""
 
+import errno
 import math
 import time
 from collections import deque
@@ -13,17 +14,23 @@ from av.container import InputContainer
 
 from edgeface.images.frame import Frame
 from edgeface.images.video import VideoReader
+from edgeface.watch.addresses import redact, with_login
 from edgeface.watch.config import SourceConfig
-from edgeface.watch.redaction import redact
 from edgeface.watch.sources.base import Frames, Source, SourceError
 
 LONGEST_SEGMENT = 10.0  # seconds for which a healthy HLS stream may send nothing
+LONGEST_KEYFRAME_GAP = 30.0  # seconds for which video may arrive that cannot be decoded yet
 NO_TIMESTAMPS = 0x80  # FFmpeg's AVFMT_NOTIMESTAMPS
+ADVICE: dict[type, str] = {
+    av.HTTPUnauthorizedError: "; check the user name and password",
+    av.HTTPForbiddenError: "; check that this user may watch the stream",
+    av.HTTPNotFoundError: "; check the path in the address",
+}
 
 
 class _Decoded(Source):
-    def __init__(self) -> None:
-        self._reader = VideoReader()
+    def __init__(self, config: SourceConfig) -> None:
+        self._reader = VideoReader(config.aspect_ratio)
 
     @property
     def skipped(self) -> int:
@@ -33,58 +40,94 @@ class _Decoded(Source):
 class VideoFile(_Decoded):
     live = False
 
-    def __init__(self, path: Path) -> None:
-        super().__init__()
+    def __init__(self, path: Path, config: SourceConfig) -> None:
+        super().__init__(config)
         self.label = str(path)
 
     def frames(self) -> Frames:
         return self._reader.play(self.label)
 
 
-class Stream(_Decoded):
+class _Live(_Decoded):
+    """`ways` are arguments of `av.open`. The next is tried if the camera does not speak as one expects."""
+
     live = True
 
-    def __init__(self, address: str, timeout: float) -> None:
-        super().__init__()
+    def __init__(self, address: str, config: SourceConfig, ways: list[dict[str, Any]]) -> None:
+        super().__init__(config)
         self.label = redact(address)
-        self._address, self._timeout = address, timeout
-        self._patience = timeout + (LONGEST_SEGMENT if address.lower().startswith("http") else 0)
-        # Over UDP, lost packets smear the picture, and the smear looks like motion.
-        self._options: dict[str, Any] = {"options": {"rtsp_transport": "tcp", "analyzeduration": "1000000"}}
+        self._address, self._timeout, self._ways = address, config.timeout, ways
+        self._patience = config.timeout + (LONGEST_SEGMENT if address.lower().startswith("http") else 0)
 
     def frames(self) -> Frames:
-        try:
-            with av.open(self._address, "r", timeout=self._patience, **self._options) as container:
-                if not container.streams.video:
-                    raise SourceError("it carries no video")
-                asked = math.inf
-                for frame in self._stamped(container):
-                    # As a read times out, FFmpeg hands over the frame that it held back. That is no recovery.
-                    if time.monotonic() - asked >= self._patience:
-                        raise TimeoutError
-                    yield frame
-                    asked = time.monotonic()
-        except (av.ExitError, TimeoutError):
-            raise SourceError(f"no frame for {self._timeout:g} s") from None
-        except av.FFmpegError as error:
-            raise SourceError(error.strerror) from None  # the full message quotes the address
-        raise SourceError("the stream ended")
+        reason = None  # the first way's says most about the camera
+        for way in self._ways:
+            frame = None
+            try:
+                with av.open(self._address, "r", timeout=self._patience, **way) as container:
+                    for frame in self._decode(container):
+                        yield frame
+            except (av.ExitError, TimeoutError):
+                raise SourceError(f"no frame for {self._timeout:g} s") from None
+            except av.FFmpegError as error:
+                cause = f"{error.strerror}{ADVICE.get(type(error), '')}"  # the full text quotes the address
+                misunderstood = isinstance(error, av.InvalidDataError) or error.errno == errno.EPROTONOSUPPORT
+                if frame is not None or not misunderstood:
+                    raise SourceError(cause) from None
+                reason = reason or cause
+            else:
+                raise SourceError(reason if reason and frame is None else "the stream ended")
+        raise SourceError(reason)
 
-    def _stamped(self, container: InputContainer) -> Iterator[Frame]:
-        frames = self._reader.decode(container)
+    def _decode(self, container: InputContainer) -> Iterator[Frame]:
+        if not container.streams.video:
+            raise SourceError("it carries no video")
+        asked = time.monotonic()  # for the next frame
+
+        def packets() -> Iterator["av.Packet[Any]"]:
+            """FFmpeg's own time-out starts again with every packet, even one of sound."""
+            video, last_video = container.streams.video[0].index, -math.inf
+            for packet in container.demux():
+                now = time.monotonic()
+                # As a read times out, FFmpeg hands over the packet that it held back. That is no recovery.
+                silent = now - max(asked, last_video) >= self._patience
+                if silent or now - asked >= self._patience + LONGEST_KEYFRAME_GAP:
+                    raise TimeoutError
+                if packet.stream_index == video and packet.size:
+                    last_video = now
+                    yield packet
+
+        frames = self._reader.decode(container, packets())
         # For MJPEG and its like, FFmpeg makes up 25 frames a second.
         unstamped = container.format.flags & NO_TIMESTAMPS or container.format.name.endswith("pipe")
-        return _at_their_mean_rate(frames) if unstamped else frames
+        for frame in _at_their_mean_rate(frames) if unstamped else frames:
+            yield frame
+            asked = time.monotonic()
 
 
-class UsbCamera(Stream):
+class NetworkStream(_Live):
+    def __init__(self, config: SourceConfig) -> None:
+        address = with_login(config.input, config.username, config.password)
+        # TCP comes first: over UDP, lost packets smear the picture, and the smear looks like motion.
+        options = {"rtsp_transport": "tcp", "analyzeduration": "1000000"}
+        ways: list[dict[str, Any]] = [{"options": options}]
+        if address.lower().startswith("rtsp:"):
+            ways.append({"options": options | {"rtsp_transport": "udp"}})
+        elif address.lower().startswith("http"):
+            # Some ESP32-CAM firmware leaves out the first boundary. This finds JPEGs whatever lies between.
+            ways.append({"format": "mjpeg", "options": options | {"probesize": "32"}})
+        super().__init__(address, config, ways)
+
+
+class UsbCamera(_Live):
+    exclusive = True
+
     def __init__(self, device: str, config: SourceConfig) -> None:
-        super().__init__(device, config.timeout)
         width, height = config.size or (640, 480)
         options = {"video_size": f"{width}x{height}"}
         if config.usb_format:
             options["input_format"] = config.usb_format
-        self._options = {"format": "v4l2", "options": options}
+        super().__init__(device, config, [{"format": "v4l2", "options": options}])
 
 
 def _at_their_mean_rate(frames: Iterator[Frame]) -> Iterator[Frame]:
