@@ -251,7 +251,7 @@ def test_only_its_own_files_are_renamed_or_removed(tmp_path):
 
 
 def test_a_burst_loses_no_frame_of_its_clip(make_event, finish, tmp_path, one_face):
-    clips = Clips(Store(tmp_path, 10), StorageConfig(tmp_path), True, bool)
+    clips = Clips(Store(tmp_path, 10), StorageConfig(tmp_path), True, bool, "Door")
     frame, start, leave = (
         Frame.of(Image.fromarray(one_face[:64, :64]), 0),
         time.monotonic() + 60,

@@ -84,7 +84,13 @@ class Outputs:
             if storage.clips:
                 with needs("camera"):
                     from edgeface.watch.outputs.clips import Clips
-                yield Clips(store, storage, live, lambda name: gallery is not None and name in gallery.names)
+                yield Clips(
+                    store,
+                    storage,
+                    live,
+                    lambda name: bool(gallery and name in gallery.names),
+                    config.camera_name,
+                )
         yield from extra
         if config.mqtt:
             with needs("camera"):

@@ -1,11 +1,16 @@
-"""A clip from shortly before someone enters until everyone has left."""
+"""A clip of each visit, from shortly before its start to its end.
 
+Visits that overlap share one encoder, whose packets go into each one's own file.
+"""
+
+import math
 import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
+from datetime import UTC, timedelta
 from functools import partial
 from pathlib import Path
 
@@ -16,39 +21,52 @@ from edgeface.tracking.events import Event
 from edgeface.tracking.scene import Scene
 from edgeface.watch.config import StorageConfig
 from edgeface.watch.outputs.base import Output
-from edgeface.watch.outputs.encoder import FPS, Encoder, index
+from edgeface.watch.outputs.encoder import FPS, KEYFRAME_EVERY, Encoder, Mp4Writer, Packet, index, reduced
 from edgeface.watch.outputs.store import Store, make_label, sync
 from edgeface.watch.pace import Pace
 
-PRE_ROLL_PIXELS = 32_000_000  # 48 MB of YUV: 10 s at 640x480, 1.5 s at 1920x1080
+WAITING_BYTES = 40_000_000  # of frames that wait for the encoder: 86 at 640x480, 12 at 1920x1080
+PRE_ROLL_SHARE = 0.75  # of them. A pre-roll that would need more gets fewer frames a second
 LONGEST_WAIT = 3.0  # seconds for which an early frame waits for the encoder
 SYNC_EVERY = 2.0  # seconds; with the fragment being written, this is what a power cut can take
+TOGETHER = 1.0  # visits that start within so many seconds share a clip
+
+
+@dataclass(eq=False)
+class _Clip:
+    """The frame loop sets what it should hold, and the output's thread writes it."""
+
+    opening: Event
+    opened: float  # the frames' clock when its first visit was reported
+    end: float  # its greatest length, until its last visit ends
+    owners: dict[str, tuple[int | None, str | None]] = field(default_factory=dict)  # number and name, by id
+    saved: Future[Path | None] = field(default_factory=Future)
 
 
 class _Recording:
     """A clip's file while it grows. It has a name of the store's from the start, so a crash leaves a clip."""
 
-    def __init__(self, store: Store, opening: Event, label: str, first: Frame) -> None:
-        self._store, self._time = store, opening.time
-        self._synced_at, self._size = first.clock, 0
-        store.make_room(first.grey.size // 2)
+    def __init__(self, store: Store, clip: _Clip, label: str, first: Packet, tags: dict[str, str]) -> None:
+        self._store, self._time = store, clip.opening.time
+        self._synced_at, self._size = clip.opened, 0
+        store.make_room(10 * len(first.data))
         with ExitStack() as stack:
             self._path = stack.enter_context(store.draft("clips", self._time, label))
-            self._encoder = Encoder(self._path, first)
-            stack.callback(self._encoder.abandon)
+            self._writer = Mp4Writer(self._path, first, tags)
+            stack.callback(self._writer.abandon)
             self._cleanup = stack.pop_all()
 
-    def add(self, frame: Frame) -> None:
-        self._encoder.add(frame)
-        if frame.clock - self._synced_at >= SYNC_EVERY:
+    def add(self, packet: Packet) -> None:
+        self._writer.add(packet)
+        if packet.clock - self._synced_at >= SYNC_EVERY:
             sync(self._path)
             if not self._size:
                 sync(self._path.parent)
-            before, self._size, self._synced_at = self._size, self._path.stat().st_size, frame.clock
+            before, self._size, self._synced_at = self._size, self._path.stat().st_size, packet.clock
             self._store.make_room(2 * (self._size - before))
 
     def finish(self, label: str) -> Path:
-        self._encoder.finish()
+        self._writer.finish()
         # Without room for the copy, or if it does not play, the fragments will do.
         with suppress(OSError, av.FFmpegError), self._store.draft("clips", self._time) as copy:
             if index(self._path, copy):
@@ -57,7 +75,7 @@ class _Recording:
 
     def salvage(self, label: str) -> Path | None:
         """After a failure, keep the part that reached the disk."""
-        self._encoder.abandon()
+        self._writer.abandon()
         with suppress(Exception):
             return self._store.keep(self._path, self._time, label) if self._size else None
         return None
@@ -66,114 +84,179 @@ class _Recording:
         self._cleanup.close()
 
 
-@dataclass
-class _Clip:
-    opening: Event
+@dataclass(eq=False)
+class _Run:
+    """An unbroken stretch of encoding. The frame loop adds clips; the output's thread does all else."""
+
     start: float
-    people: dict[int, tuple[str | None, str | None]] = field(default_factory=dict)  # id and name, by number
-    full: bool = False  # it has reached its greatest length, and only waits for its visits to end
-    saved: Future[Path | None] = field(default_factory=Future)
+    clips: list[_Clip] = field(default_factory=list)  # until they are finished
+    encoder: Encoder | None = None
+    recent: deque[Packet] = field(default_factory=deque)  # the pre-roll of a visit that starts now
+    recordings: dict[_Clip, _Recording] = field(default_factory=dict)
 
 
 class Clips(Output):
-    """The seconds before a `leave`, in which the person is already gone, are the clip's post-roll."""
+    """The seconds before a `leave`, in which the person is already gone, are the clip's post-roll.
+
+    Every job brings all clips up to its time, so a full queue that drops one loses only a frame.
+    """
 
     name = "clips"
+    capacity = 2  # a file waits for the encoder, and would only fill a long queue
     local = True
 
     def __init__(
-        self, store: Store, config: StorageConfig, live: bool, enrolled: Callable[[str], bool]
+        self,
+        store: Store,
+        config: StorageConfig,
+        live: bool,
+        enrolled: Callable[[str], bool],
+        camera_name: str,
     ) -> None:
         super().__init__()
-        # A camera runs on while the pre-roll is encoded. A file waits, and would only fill a long queue.
-        self.capacity = 3 * FPS if live else 2
-        self._store, self._config, self._enrolled = store, config, enrolled
+        self._store, self._config, self._live = store, config, live
+        self._enrolled, self._camera_name = enrolled, camera_name
         self._pace = Pace(FPS)
-        self._recent: deque[Frame] = deque()
-        self._clip: _Clip | None = None
-        self._open: tuple[_Clip, _Recording] | None = None  # in the output's thread
+        self._pre_roll: deque[Frame] = deque()
+        self._latest: Frame | None = None
+        self._visits: dict[str, _Clip] = {}  # those in progress, by id
+        self._run: _Run | None = None
+        self._writing: _Run | None = None  # the run that the output's thread has reached
 
     def observe(self, scene: Scene) -> None:
-        frame = scene.frame
         # The frames of a burst come ahead of their time, and quicker than they can be encoded.
-        self.patience = min(frame.clock - time.monotonic(), LONGEST_WAIT)
-        if not self._pace.admits(frame.clock):
+        self.patience = min(scene.frame.clock - time.monotonic(), LONGEST_WAIT)
+        if not self._pace.admits(scene.frame.clock):
             return
-        if self._clip is not None and not self._clip.full:
-            self.submit(partial(self._encode, self._clip, [frame]))
-            self._clip.full = frame.clock - self._clip.start >= self._config.max_clip_seconds
-            if self._clip.full:
-                self.submit(partial(self._finish, self._clip))
-            return
-        self._recent.append(frame)
-        while len(self._recent) > 1 and (
-            frame.clock - self._recent[0].clock > self._config.pre_roll
-            or len(self._recent) * frame.grey.size > PRE_ROLL_PIXELS
-        ):
-            self._recent.popleft()
+        frame = reduced(scene.frame)
+        room = max(2, WAITING_BYTES // sum(plane.size for plane in (frame.grey, *(frame.chroma or ()))))
+        if self._live:
+            self.capacity = room
+        if self._run and self._recording_on:
+            self.submit(partial(self._advance, self._run, frame.clock, frame))
+        self._latest, kept = frame, self._pre_roll
+        if not kept or frame.clock - kept[-1].clock >= self._config.pre_roll / (PRE_ROLL_SHARE * room):
+            kept.append(frame)
+        while len(kept) > 1 and frame.clock - kept[0].clock > self._config.pre_roll:
+            kept.popleft()
 
     def publish(self, event: Event) -> None:
-        if event.track is None or event.portrait is None:
+        if event.id is None or event.portrait is None:
             return
-        frames = []
-        if event.kind == "enter" and (self._clip is None or self._clip.full):
-            frames = list(self._recent) or [event.portrait.frame]
-            self._recent.clear()
-            self._clip = _Clip(replace(event, portrait=None), frames[0].clock)
-        if (clip := self._clip) is None:
+        self._latest = self._latest or event.portrait.frame
+        now, clip = self._latest.clock, self._visits.get(event.id)
+        # A face that appears in a movement continues its clip, unless little of that clip is left.
+        if clip and event.kind == "enter" and clip.end - now < self._config.max_clip_seconds / 2:
+            self._leave(event.id, now)
+            clip = None
+        if clip is None and event.kind in ("enter", "motion"):
+            clip = self._begin(event, self._latest)
+        if clip is None:
             return
-        clip.people = {**clip.people, event.track: (event.id, event.details["name"])}
+        clip.owners = {**clip.owners, event.id: (event.track, event.details.get("name"))}
         event.clip = clip.saved
-        if frames:
-            self.submit(partial(self._encode, clip, frames))
-        if event.kind == "leave" and not event.count:
+        if event.kind in ("leave", "motion_end") and self._leave(event.id, now):
             event.files["clip"] = clip.saved
-            if not clip.full:
-                self.submit(partial(self._finish, clip))
-            self._clip = None
 
     def handle(self, event: Event) -> None:
         """`publish` has done all that an event needs."""
 
     def release(self) -> None:
-        if self._open is not None:
-            self._finish(self._open[0])
+        if self._writing:
+            self._advance(self._writing, math.inf)
 
-    def _encode(self, clip: _Clip, frames: list[Frame]) -> None:
-        if self._open is not None and self._open[0] is not clip:
-            self._finish(self._open[0])  # the job that would have done so was dropped
-        if clip.saved.done():
+    @property
+    def _recording_on(self) -> bool:
+        """Whether a clip wants the frame after the latest."""
+        return any(self._latest and clip.end > self._latest.clock for clip in self._visits.values())
+
+    def _begin(self, event: Event, latest: Frame) -> _Clip:
+        assert event.id
+        now, frames = latest.clock, []
+        for clip in self._visits.values():
+            if now - clip.opened <= TOGETHER and now < clip.end:
+                self._visits[event.id] = clip
+                return clip
+        if self._run is None or not self._recording_on:
+            frames = [*(frame for frame in self._pre_roll if frame is not latest), latest]
+            self._run = _Run(frames[0].clock)
+        start = max(now - self._config.pre_roll, self._run.start)
+        end = max(now, start + self._config.max_clip_seconds)
+        clip = _Clip(replace(event, portrait=None), now, end, {event.id: (event.track, None)})
+        self._visits[event.id] = clip
+        self._run.clips.append(clip)
+        for frame in frames:
+            self.submit(partial(self._advance, self._run, frame.clock, frame))
+        return clip
+
+    def _leave(self, visit: str, now: float) -> bool:
+        """True if that was the last visit of its clip."""
+        assert self._run
+        clip = self._visits.pop(visit)
+        if last := clip not in self._visits.values():
+            clip.end = min(clip.end, now)
+            self.submit(partial(self._advance, self._run, now))
+        return last
+
+    # The rest runs in the output's thread.
+
+    def _advance(self, run: _Run, now: float, frame: Frame | None = None) -> None:
+        if run is not self._writing:
+            self.release()
+            self._writing = run
+        if not run.clips:
             return
-        try:
-            if self._open is None:
-                self._open = clip, _Recording(self._store, clip.opening, self._label(clip), frames[0])
-            for frame in frames:
-                self._open[1].add(frame)
-        except Exception:
-            self._end(clip, None)
-            raise
+        packets = []
+        if frame is not None:
+            run.encoder = run.encoder or Encoder(frame)
+            run.recent += (packets := run.encoder.encode(frame))
+            while run.recent and run.recent[0].clock < now - self._config.pre_roll - 2 * KEYFRAME_EVERY:
+                run.recent.popleft()
+        for clip in run.clips.copy():
+            try:
+                self._write(run, clip, packets, now)
+            except Exception as error:  # a full disk, say; the other clips may still fit
+                self.failed(getattr(error, "strerror", None) or str(error))
+                self._close(run, clip, None)
+        if not run.clips:
+            run.encoder, run.recent = None, deque()
 
-    def _finish(self, clip: _Clip) -> None:
-        path = None
-        try:
-            if self._open is not None and self._open[0] is clip:
-                path = self._open[1].finish(self._label(clip))
-                self.succeeded()
-        finally:
-            self._end(clip, path)
+    def _write(self, run: _Run, clip: _Clip, packets: list[Packet], now: float) -> None:
+        if now < clip.opened:
+            return
+        if clip not in run.recordings and (packets := self._pre_roll_of(clip, run)):
+            began = clip.opening.time - timedelta(seconds=clip.opened - packets[0].clock)
+            tags = {
+                "creation_time": f"{began.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%fZ}",
+                "title": f"{self._camera_name}, {began:%Y-%m-%d %H:%M:%S %z}",
+            }
+            run.recordings[clip] = _Recording(self._store, clip, self._label(clip), packets[0], tags)
+        if recording := run.recordings.get(clip):
+            for packet in packets:
+                recording.add(packet)
+        if now >= clip.end:
+            self._close(run, clip, recording.finish(self._label(clip)) if recording else None)
+            self.succeeded()
 
-    def _end(self, clip: _Clip, path: Path | None) -> None:
-        if self._open is not None and self._open[0] is clip:
-            recording, self._open = self._open[1], None
+    def _pre_roll_of(self, clip: _Clip, run: _Run) -> list[Packet]:
+        """From the keyframe nearest to the wanted start, of those well before the visit."""
+        pre_roll, packets = self._config.pre_roll, list(run.recent)
+        limit = clip.opened - pre_roll + min(pre_roll, KEYFRAME_EVERY) / 2
+        keyframes = [at for at, packet in enumerate(packets) if packet.keyframe]
+        early = [at for at in keyframes if packets[at].clock <= limit]
+        return packets[(early[-1:] or keyframes or [len(packets)])[0] :]
+
+    def _close(self, run: _Run, clip: _Clip, path: Path | None) -> None:
+        run.clips.remove(clip)
+        if recording := run.recordings.pop(clip, None):
             path = path or recording.salvage(self._label(clip))
             recording.close()
-        if not clip.saved.done():
-            clip.saved.set_result(path)
+        clip.saved.set_result(path)
 
     def _label(self, clip: _Clip) -> str:
         """Without the name of anyone who was forgotten since they left."""
         visits = [
-            (n, id_, name if name and self._enrolled(name) else None)
-            for n, (id_, name) in clip.people.items()
+            (number, visit, name if name and self._enrolled(name) else None)
+            for visit, (number, name) in clip.owners.items()
         ]
         return make_label(clip.opening.camera, visits)

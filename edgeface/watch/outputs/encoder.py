@@ -1,49 +1,114 @@
 """H.264 in MP4: written in fragments, so that it plays wherever it is cut off, and indexed at the end."""
 
+import io
+import math
 import zlib
+from collections.abc import Mapping
 from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 import numpy as np
+from av.video.frame import PictureType
+from av.video.reformatter import ColorRange, Colorspace
+from PIL import Image
 
 from edgeface.images.frame import Frame
+from edgeface.images.pixels import Pixels
 
 FPS = 10
 MAX_WIDTH = 1280  # larger frames are reduced, since a Pi 5 has no hardware encoder
+KEYFRAME_EVERY = 2.0  # seconds; a clip can start only at one
 MILLISECONDS = Fraction(1, 1000)
 FRAGMENTED = {"movflags": "empty_moov+default_base_moof", "frag_duration": "1000000", "flush_packets": "1"}
+X264 = {"preset": "ultrafast", "tune": "zerolatency", "crf": "25", "forced-idr": "1"}
 # What FFmpeg makes of sRGB by default. Without the tags, a player guesses from the picture's size.
 COLOURS = "colormatrix=smpte170m:colorprim=bt709:transfer=iec61966-2-1:fullrange=off"
 
 
+class Packet(NamedTuple):
+    """One encoded frame."""
+
+    clock: float
+    data: bytes
+    keyframe: bool
+
+
 class Encoder:
-    def __init__(self, path: Path, first: Frame) -> None:
-        self._container = av.open(str(path), "w", format="mp4", options=FRAGMENTED)
-        options = {"preset": "ultrafast", "tune": "zerolatency", "crf": "25", "x264-params": COLOURS}
-        self._stream = self._container.add_stream("h264", FPS, options=options)
+    """It holds no frame back, and writes no file: several clips can share its packets."""
+
+    def __init__(self, first: Frame) -> None:
+        context = self._context = av.CodecContext.create("h264", "w")
+        context.options = X264 | {"x264-params": COLOURS}
         height, width = first.grey.shape
         scale = min(1.0, MAX_WIDTH / max(width, height))
-        context = self._stream.codec_context
         context.width, context.height = (2 * int(scale * side / 2) for side in (width, height))
         context.pix_fmt, context.thread_count, context.time_base = "yuv420p", 1, MILLISECONDS
         context.colorspace, context.color_primaries, context.color_trc, context.color_range = 6, 1, 13, 1
-        self._origin, self._last = first.clock, -1
+        context.framerate, context.bit_rate = Fraction(FPS), 0
+        self._origin, self._last, self._keyframe_at = first.clock, -1, -math.inf
 
-    def add(self, frame: Frame) -> None:
+    def encode(self, frame: Frame) -> list[Packet]:
         picture = av.VideoFrame.from_ndarray(np.ascontiguousarray(frame.rgb()), format="rgb24")
         self._last = max(self._last + 1, round(1000 * (frame.clock - self._origin)))
         picture.pts, picture.time_base = self._last, MILLISECONDS
-        self._container.mux(self._stream.encode(picture))
+        if frame.clock - self._keyframe_at >= KEYFRAME_EVERY:
+            picture.pict_type, self._keyframe_at = PictureType.I, frame.clock
+        return [Packet(frame.clock, bytes(one), one.is_keyframe) for one in self._context.encode(picture)]
+
+
+class Mp4Writer:
+    """`first` is the keyframe that will be added first. The file's header is read from it."""
+
+    def __init__(self, path: Path, first: Packet, tags: Mapping[str, str]) -> None:
+        self._container = av.open(str(path), "w", format="mp4", options=FRAGMENTED)
+        self._container.metadata.update(tags)
+        with av.open(io.BytesIO(first.data), "r", format="h264") as sample:
+            self._stream = self._container.add_stream_from_template(sample.streams.video[0], opaque=True)
+        self._origin, self._last = first.clock, -1
+
+    def add(self, packet: Packet) -> None:
+        self._last = max(self._last + 1, round(1000 * (packet.clock - self._origin)))
+        copy = av.Packet(packet.data)
+        copy.stream, copy.time_base, copy.is_keyframe = self._stream, MILLISECONDS, packet.keyframe
+        copy.pts, copy.dts, copy.duration = self._last, self._last, 1000 // FPS
+        self._container.mux(copy)
 
     def finish(self) -> None:
-        self._container.mux(self._stream.encode(None))
         self._container.close()
 
     def abandon(self) -> None:
         with suppress(av.FFmpegError):
             self._container.close()
+
+
+def reduced(frame: Frame) -> Frame:
+    """A frame of twice the clips' size or more, such as 4K, as a small one that is cheap to keep waiting."""
+    factor = max(frame.grey.shape) // MAX_WIDTH
+    if factor < 2 or frame.chroma is None:
+        return frame
+    height, width = (side // factor // 2 * 2 for side in frame.grey.shape)
+    black = frame.black
+    grey = np.asarray(Image.fromarray(frame.grey).reduce(factor))[:height, :width]
+    rows, columns = (
+        np.linspace(0, side, count // 2, endpoint=False, dtype=int)
+        for side, count in zip(frame.chroma[0].shape, (height, width), strict=True)
+    )
+    cb, cr = (plane[rows][:, columns] for plane in frame.chroma)
+
+    def rgb() -> Pixels:
+        planes = np.concatenate([grey.ravel(), cb.ravel(), cr.ravel()]).reshape(-1, width)
+        # Video of this size is BT.709. Full-range frames come from JPEGs and the Pi camera, and are BT.601.
+        picture = av.VideoFrame.from_ndarray(planes, format="yuv420p").reformat(
+            format="rgb24",
+            src_colorspace=Colorspace.ITU709 if black else Colorspace.ITU601,
+            src_color_range=ColorRange.MPEG if black else ColorRange.JPEG,
+        )
+        return np.asarray(picture.to_ndarray(), np.uint8)
+
+    return Frame(grey, frame.clock, rgb, (cb, cr), black)
 
 
 def index(fragmented: Path, target: Path) -> bool:
@@ -55,6 +120,7 @@ def index(fragmented: Path, target: Path) -> bool:
         av.open(str(fragmented)) as source,
         av.open(str(target), "w", format="mp4", options={"movflags": "faststart"}) as copy,
     ):
+        copy.metadata.update(source.metadata)
         # Without `opaque`, PyAV 14.2 opens a new encoder, whose header does not fit these frames.
         stream = copy.add_stream_from_template(source.streams.video[0], opaque=True)
         for packet in source.demux():
@@ -68,9 +134,9 @@ def index(fragmented: Path, target: Path) -> bool:
 
 
 def _fingerprint(path: Path) -> tuple[int, list[int]]:
-    """Checksums of all packets and of the first pictures. Decoding every frame would take a Pi seconds."""
-    packets, pictures = 0, list[int]()
+    """Checksums of the header with all packets, and of the first pictures. Decoding all is slow on a Pi."""
     with av.open(str(path)) as container:
+        packets, pictures = zlib.crc32(container.streams.video[0].codec_context.extradata or b""), list[int]()
         for packet in container.demux(video=0):
             packets = zlib.crc32(bytes(packet), packets)
             if len(pictures) < 2:

@@ -1,0 +1,110 @@
+"""Which frames go into whose clip. Each frame's brightness tells its time."""
+
+import threading
+import time
+import weakref
+from dataclasses import replace
+from datetime import datetime, timedelta, timezone
+
+import av
+import numpy as np
+import pytest
+
+from edgeface.images.frame import Frame
+from edgeface.tracking.events import Event
+from edgeface.tracking.portrait import Portrait
+from edgeface.tracking.scene import Scene
+from edgeface.watch.config import StorageConfig
+from edgeface.watch.outputs import clips as module
+from edgeface.watch.outputs.clips import Clips
+from edgeface.watch.outputs.store import Store
+
+NOON = datetime(2026, 6, 1, 12, tzinfo=timezone(timedelta(hours=2)))
+
+
+def frame_at(seconds, size=(32, 32)):
+    grey = np.full(size, round(2 * seconds), np.uint8)
+    return Frame(grey, seconds, lambda: np.dstack([grey] * 3))
+
+
+def span(path):
+    """The times of a clip's first and last frames, by its pictures. Its own clock must agree."""
+    with av.open(str(path)) as container:
+        frames = list(container.decode(video=0))
+    first, last = (frame.to_ndarray(format="rgb24").mean() / 2 for frame in (frames[0], frames[-1]))
+    assert (frames[0].time, frames[-1].time) == pytest.approx((0, last - first), abs=1.1)
+    return first, first + frames[-1].time
+
+
+@pytest.fixture
+def record(tmp_path, finish):
+    """Plays events, as (seconds, kind, visit), among 5 frames a second. Gives each visit's clip."""
+
+    def record(*script, **settings):
+        clips = Clips(Store(tmp_path, 10), StorageConfig(tmp_path, **settings), False, bool, "Front door")
+        clips.wait_for_room, last = lambda: True, {}
+        for step in range(5 * script[-1][0] + 1):
+            clips.observe(Scene(frame := frame_at(step / 5), (), True))
+            for seconds, kind, visit in script:
+                if 5 * seconds == step:
+                    track = None if kind.startswith("motion") else ord(visit)
+                    when = NOON + timedelta(seconds=seconds)
+                    last[visit] = Event(kind, 0, track, portrait=Portrait(frame), time=when, id=visit)
+                    clips.publish(last[visit])
+        finish(clips)
+        assert clips.problem is None
+        return {visit: event.clip.result(0) for visit, event in last.items()}
+
+    return record
+
+
+def test_someone_who_arrives_late_in_a_clip_gets_one_from_their_own_start(record):
+    clips = record((10, "enter", "A"), (65, "enter", "B"), (86, "leave", "B"), (90, "leave", "A"))
+    assert span(clips["A"]) == pytest.approx((8, 68), abs=0.6)
+    assert span(clips["B"]) == pytest.approx((63, 86), abs=1.1)
+
+
+def test_people_who_arrive_together_share_a_clip_until_the_last_leaves(record, tmp_path):
+    clips = record((5, "enter", "A"), (6, "enter", "B"), (8, "leave", "A"), (12, "leave", "B"))
+    assert [clips["A"]] == [clips["B"]] == list((tmp_path / "clips").iterdir())
+    assert span(clips["A"]) == pytest.approx((3, 12), abs=0.6)
+
+
+def test_a_visit_just_after_another_has_its_whole_pre_roll(record):
+    clips = record((5, "enter", "A"), (8, "leave", "A"), (8, "enter", "B"), (12, "leave", "B"))
+    assert span(clips["B"]) == pytest.approx((6, 12), abs=0.6)
+
+
+def test_movement_has_a_clip_which_a_face_continues(record):
+    script = [(5, "motion", "A"), (9, "motion_end", "A"), (20, "motion", "B"), (25, "enter", "B")]
+    clips = record(*script, (30, "leave", "B"))
+    assert span(clips["A"]) == pytest.approx((3, 9), abs=0.6)
+    assert span(clips["B"]) == pytest.approx((18, 30), abs=0.6)
+
+
+def test_a_face_late_in_a_long_movement_is_still_recorded(record):
+    clips = record((5, "motion", "A"), (20, "enter", "A"), (25, "leave", "A"), max_clip_seconds=10)
+    assert span(clips["A"]) == pytest.approx((18, 25), abs=0.6)
+
+
+def test_a_clip_states_its_camera_and_its_time(record):
+    with av.open(str(record((5, "enter", "A"), (6, "leave", "A"))["A"])) as container:
+        assert container.metadata["title"] == "Front door, 2026-06-01 12:00:03 +0200"
+        assert container.metadata["creation_time"].startswith("2026-06-01T10:00:03")
+
+
+def test_frames_that_wait_for_a_stuck_encoder_are_bounded_in_bytes(tmp_path, finish):
+    clips = Clips(Store(tmp_path, 10), StorageConfig(tmp_path), True, bool, "Door")
+    stuck, alive, start = threading.Event(), [], time.monotonic() - 100
+    clips.submit(stuck.wait)
+    for step in range(100):
+        frame = replace(frame_at(step / 10, (1080, 1920)), clock=start + step / 10)
+        alive.append(weakref.ref(frame.grey))
+        clips.observe(Scene(frame, (), True))
+        if step == 30:
+            clips.publish(enter := Event("enter", 1, 1, portrait=Portrait(frame_at(0)), id="A"))
+    held = sum(ref().size for ref in alive if ref() is not None)
+    stuck.set()
+    finish(clips)
+    assert module.WAITING_BYTES / 2 < held <= module.WAITING_BYTES * 1.1
+    assert enter.clip.result(0).stat().st_size
