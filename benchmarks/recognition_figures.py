@@ -25,7 +25,7 @@ from recognition_trials import Shot, Trial, at_defaults, detector, enrolled, run
 
 from edgeface.gallery import Gallery
 from edgeface.images import load_picture
-from edgeface.recognition.enrolment import enroll
+from edgeface.recognition.enrolment import enroll, load_features
 from edgeface.recognition.methods import Method
 
 DEFAULT = Method()
@@ -172,7 +172,9 @@ def visits(sets: Sets) -> None:
         rng, singles, pooled = random.Random(0), [], []
         for files, shots in each:
             with tempfile.TemporaryDirectory() as folder:
-                enroll(enrolled(files, DEFAULT), DEFAULT).save(Path(folder, "people.onnx"))
+                enroll(enrolled(files, DEFAULT), DEFAULT, load_features(DEFAULT)).save(
+                    Path(folder, "people.onnx")
+                )
                 gallery = Gallery(Path(folder, "people.onnx"))
             singles += run([(files, shots)], DEFAULT)
             for person, outcome in {o.shot.person: o for o in singles[-len(shots) :]}.items():

@@ -18,9 +18,9 @@ from edgeface.common.arrays import Floats
 from edgeface.images import load_grey, load_picture
 from edgeface.images.pixels import Pixels
 from edgeface.recognition.classifier import margins, winners
-from edgeface.recognition.enrolment import fit_people, sampler_for, shipped_features
+from edgeface.recognition.enrolment import fit_people, shipped_features
 from edgeface.recognition.methods import Method
-from edgeface.recognition.samples import Sample
+from edgeface.recognition.samples import Sample, Sampler
 
 detector = cache(Detector)
 
@@ -72,13 +72,18 @@ def seen(shot: Shot) -> tuple[Pixels, list[Face]]:
 
 
 @cache
+def sampler(space: str) -> Sampler:
+    return shipped_features(space).sampler(detector())
+
+
+@cache
 def vector(shot: Shot, space: str) -> Floats:
-    return shipped_features(space).comparer.views(*seen(shot))[0].vector
+    return sampler(space).comparer.views(*seen(shot))[0].vector
 
 
 @cache
 def samples(file: Path, method: str) -> list[Sample]:
-    found = sampler_for(Method(method), detector()).read(file)
+    found = sampler(Method(method).space).read(file)
     return [] if isinstance(found, str) else found
 
 
@@ -88,10 +93,10 @@ def enrolled(files: Mapping[str, Sequence[Path]], method: Method) -> dict[str, l
 
 
 def run(trials: Iterable[Trial], method: Method) -> list[Outcome]:
-    outcomes, least = [], shipped_features(method.space).comparer.min_size
+    outcomes, least = [], sampler(method.space).comparer.min_size
     for files, shots in trials:
         people = enrolled(files, method)
-        classifier, names = fit_people(people, method)[0], list(people)
+        classifier, names = fit_people(people, method, shipped_features(method.space))[0], list(people)
         outcomes += [Outcome(shot, shot.person in files, False, False) for shot in shots if not seen(shot)[1]]
         found = [shot for shot in shots if seen(shot)[1]]
         vectors = np.array([vector(shot, method.space) for shot in found])

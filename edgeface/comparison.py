@@ -1,10 +1,13 @@
 """Compare faces without a gallery.
 
 The features are an ONNX graph from `image` (uint8, height x width) and `boxes` (float32, n x 4) to `vectors`
-(n x dimensions, each of length 1), `quality` (n) and `landmarks` (n x 5 x 2).
+(n x dimensions), `quality` (n) and `landmarks` (n x 5 x 2).
+
+Poor faces resemble each other for every network. So a good face's vector has length 1 and a poorer face's is
+shorter, which lowers its dot product with every other face and with every SVM.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -29,13 +32,13 @@ POOR_QUALITY = 0.25
 class Verdict:
     """What one gallery makes of one view."""
 
-    judge: object  # stands for the gallery without keeping it in memory
+    gallery: object  # stands for the gallery without keeping it in memory
     odds: Floats  # (people,) the logarithm of score / (1 - score)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class View:
-    """One sight of a face. The likeness of two views is `a.vector @ b.vector`."""
+    """One sight of a face. The similarity of two views is `a.vector @ b.vector`."""
 
     face: Face
     vector: Floats
@@ -53,8 +56,21 @@ class View:
         return unit(self.vector)
 
 
-class Judge(Protocol):
-    """A `Gallery`."""
+@dataclass(frozen=True)
+class Thresholds:
+    """Similarities at which `Comparer` changes its answers. Each kind of features has its own."""
+
+    same: float
+    different: float
+    unlike: float
+
+    @classmethod
+    def from_metadata(cls, metadata: Mapping[str, str]) -> "Thresholds":
+        return cls(*(float(metadata[f"edgeface.{name}"]) for name in ("same", "different", "unlike")))
+
+
+class GalleryLike(Protocol):
+    """A `Gallery`, which this module cannot import."""
 
     features: str | None
 
@@ -65,8 +81,8 @@ class Comparer:
     """Turns faces into vectors. Threads may share one.
 
     Attributes:
-        same: from this likeness up, two views show one person.
-        different: below this, two views from one camera and hour show two people.
+        same: from this similarity up, two views show one person.
+        different: below this, two good views from one camera and hour show two people.
         min_size: faces lower than this, in pixels, prove nothing either way.
         features: names the network. Only vectors from the same one can be compared.
     """
@@ -75,13 +91,12 @@ class Comparer:
         self._session = open_session(model, "features", threads)
         metadata = self._session.get_modelmeta().custom_metadata_map
         self.features: str = metadata["edgeface.features"]
-        self.same = float(metadata["edgeface.same"])
-        self.different = float(metadata["edgeface.different"])
-        self._unlike = float(metadata["edgeface.unlike"])
+        self._thresholds = Thresholds.from_metadata(metadata)
+        self.same, self.different = self._thresholds.same, self._thresholds.different
         self.min_size = float(metadata["edgeface.min_size"])
 
     def views(
-        self, grey: NDArray[np.uint8], faces: Sequence[Face], gallery: Judge | None = None
+        self, grey: NDArray[np.uint8], faces: Sequence[Face], gallery: GalleryLike | None = None
     ) -> list[View]:
         """A view of each face, with landmarks. With a gallery, the faces are also named as by `identify`."""
         if gallery is not None and gallery.features == self.features:
@@ -97,6 +112,15 @@ class Comparer:
         named = zip(views, gallery.views(grey, faces), strict=True)
         return [replace(view, face=other.face, verdict=other.verdict) for view, other in named]
 
+    def compare(self, first: View, second: View) -> bool | None:
+        """True for one person, False for two at one camera, and None if the views do not tell."""
+        if min(first.face.box[3], second.face.box[3]) < self.min_size:
+            return None
+        if first.vector @ second.vector >= self.same:
+            return True
+        differ = first.direction @ second.direction < self.different
+        return False if differ and not (first.poor or second.poor) else None
+
     def landmarks(self, grey: NDArray[np.uint8], boxes: Floats) -> Floats:
         """The landmarks (n, 5, 2) of the faces in boxes (n, 4)."""
         views = self.views(grey, [Face(tuple(box), 1.0, 0.0) for box in boxes.tolist()])
@@ -106,12 +130,13 @@ class Comparer:
         """Whether a face seems to be someone other than the person of `others` (n, dimensions)."""
         if not len(others):
             return False
-        return bool(vector @ unit(np.sum(others, axis=0)) < self._unlike)
+        return bool(unit(vector) @ unit(np.sum(others, axis=0)) < self._thresholds.unlike)
 
 
 def pooled(views: Sequence[View]) -> Floats:
-    """One vector for several views of one person."""
-    return unit(np.sum([view.vector for view in views], axis=0))
+    """One vector for several views of one person, as long as theirs are on average."""
+    vectors = np.array([view.vector for view in views])
+    return np.asarray(unit(vectors.sum(axis=0)) * np.linalg.norm(vectors, axis=1).mean())
 
 
 def unit(vectors: Floats) -> Floats:

@@ -28,10 +28,7 @@ class Gallery:
     def __init__(self, path: StrPath, threads: int = 1) -> None:
         data = read_model(path, "gallery")
         self.digest = digest(data)
-        try:
-            self._session, self._token = open_session(data, "gallery", threads), object()
-        except ModelError as error:
-            raise ModelError(f"{path}: {error}") from error
+        self._session, self._token = open_session(data, "gallery", threads, label=str(path)), object()
         metadata = self._session.get_modelmeta().custom_metadata_map
         try:
             self.names: tuple[str, ...] = tuple(json.loads(metadata["edgeface.names"]))
@@ -81,16 +78,16 @@ class Gallery:
         Views that are too small, or that another gallery judged, are ignored. With none there is no match.
         """
         usable = [
-            (view.verdict.odds, view.vector)
+            (view.verdict.odds, view.direction)
             for view in views
-            if view.verdict and view.verdict.judge is self._token and view.face.box[3] >= self.min_size
+            if view.verdict and view.verdict.gallery is self._token and view.face.box[3] >= self.min_size
         ]
         if not usable:
             return None, None
-        odds, vector = (np.mean(rows, axis=0) for rows in zip(*usable, strict=True))
+        odds, direction = (np.mean(rows, axis=0) for rows in zip(*usable, strict=True))
         if self._pooling:
             # The mean of views that differ is shorter than 1 and has less noise, so it needs less to pass.
-            odds = odds + self._pooling * (1 - np.linalg.norm(vector))
+            odds = odds + self._pooling * (1 - np.linalg.norm(direction))
         best = int(odds.argmax())
         match = Match(self.names[best], float(1 / (1 + np.exp(-odds[best]))))
         return match.name if match.score >= self.threshold else None, match

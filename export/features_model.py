@@ -24,7 +24,7 @@ from edgeface.recognition.components.model import SHIPPED_COMPONENTS, ComponentM
 from edgeface.recognition.learned.background import SHIPPED_BACKGROUND, Background
 from edgeface.recognition.learned.embedding import WINDOW, Describer, embed, learned_model
 from edgeface.recognition.learned.network import Network
-from edgeface.recognition.values import quantise
+from edgeface.recognition.quantised import quantise
 from edgeface.training.datasets import read_dataset
 from export.recognition.embedding import train_embedding, views
 from export.recognition.faces import Faces, cut_faces, join

@@ -6,7 +6,6 @@ from pathlib import Path
 import click
 
 from edgeface.cli import explain
-from edgeface.common.extras import needs
 from edgeface.common.text import printable
 from edgeface.errors import DataError, SettingError
 from edgeface.recognition.methods import KERNELS, METHODS, Method
@@ -34,6 +33,12 @@ from edgeface.recognition.methods import KERNELS, METHODS, Method
 )
 @click.option("--pairwise", is_flag=True, help="Choose among people by a tree of SVMs, each between two.")
 @click.option(
+    "--features",
+    metavar="FILE.onnx",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A recognition network of your own, from an aligned 112x112 RGB face to a vector.",
+)
+@click.option(
     "--model", metavar="FILE", type=click.Path(path_type=Path), help="A detector from `edgeface export`."
 )
 @click.option(
@@ -42,7 +47,14 @@ from edgeface.recognition.methods import KERNELS, METHODS, Method
     help="Keep the vectors in a hidden file in each person's folder, and next time read only what changed.",
 )
 def command(
-    folder: Path, output: Path, method: str, kernel: str, pairwise: bool, model: Path | None, cache: bool
+    folder: Path,
+    output: Path,
+    method: str,
+    kernel: str,
+    pairwise: bool,
+    features: Path | None,
+    model: Path | None,
+    cache: bool,
 ) -> None:
     """Learn people's faces, for --gallery on detect and watch.
 
@@ -54,16 +66,16 @@ def command(
         chosen = Method(method, kernel, pairwise)
     except SettingError as error:
         raise click.UsageError(str(error)) from error
+    if features and chosen != Method():
+        raise click.UsageError("--features cannot be combined with --method, --kernel or --pairwise")
 
     from tqdm import tqdm
 
     from edgeface.detector import Detector
-
-    with needs("train"):
-        from edgeface.images.albums import loose_files, media, person_name, subfolders
-        from edgeface.recognition.coverage import table
-        from edgeface.recognition.enrolment import check_plan, enroll, sampler_for
-        from edgeface.recognition.reading import Reader
+    from edgeface.images.albums import loose_files, media, person_name, subfolders
+    from edgeface.recognition.coverage import table
+    from edgeface.recognition.enrolment import check_plan, enroll, load_features
+    from edgeface.recognition.reading import Reader
 
     found = {subfolder: media(subfolder) for subfolder in subfolders(folder)}
     names = {person_name(subfolder) for subfolder, files in found.items() if files}
@@ -86,9 +98,12 @@ def command(
             _say(f"Error: {file}: {explain(cause).removeprefix(f'{file}: ')}")
             errors.append(file)
 
-    reader = Reader(sampler_for(chosen, Detector(model)), report, cache)
-    people = reader.read_people(tqdm(found.items(), unit="person", leave=False, disable=None))
-    enrolment = enroll(people, chosen)
+    loaded, progress = (
+        load_features(chosen, features),
+        tqdm(found.items(), unit="person", leave=False, disable=None),
+    )
+    people = Reader(loaded.sampler(Detector(model)), report, cache).read_people(progress)
+    enrolment = enroll(people, chosen, loaded)
     enrolment.save(output)
     for doubt in enrolment.doubts:
         _say(f"Check {doubt.file}: {doubt}")

@@ -1,4 +1,4 @@
-"""The SVMs of a gallery. Each step is a numpy function, for enrolment, beside its graph."""
+"""The SVMs of a gallery. `graph` has the same steps as ONNX."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,14 +6,8 @@ from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
-from spox import Var
 
 from edgeface.common.arrays import Floats
-from edgeface.graphs.opset import op
-from edgeface.recognition.values import affine, floats, integers, reshape
-
-# The margin of everyone but the winner of a pairwise tree. Real margins lie between -2 and 1.
-KNOCKED_OUT = -9.0
 
 
 @dataclass(frozen=True)
@@ -27,6 +21,11 @@ class Machines:
     weights: Floats  # (m, dimensions)
     vectors: Floats  # (m, reduced, dimensions)
     coefficients: Floats  # (m, reduced)
+
+    @classmethod
+    def linear(cls, weights: Floats) -> "Machines":
+        nothing = np.zeros((len(weights), 0, weights.shape[1]), np.float32)
+        return cls(weights, nothing, nothing[:, :, 0])
 
 
 @dataclass(frozen=True)
@@ -65,26 +64,10 @@ def outputs(vectors: Floats, machines: Machines) -> Floats:
     return np.asarray(vectors @ machines.weights.T + (squares * machines.coefficients).sum(axis=2))
 
 
-def outputs_graph(vectors: Var, machines: Machines) -> Var:
-    linear = op.matmul(vectors, floats(machines.weights.T))
-    count, reduced, dimensions = machines.vectors.shape
-    if not reduced:
-        return linear
-    products = op.matmul(vectors, floats(machines.vectors.reshape(-1, dimensions).T))
-    squares = op.mul(reshape(op.mul(products, products), -1, count, reduced), floats(machines.coefficients))
-    return op.add(linear, op.reduce_sum(squares, integers(2), keepdims=0))
-
-
 def margins(vectors: Floats, classifier: Classifier) -> Floats:
     """How far (n, people) each person's best view is above its threshold."""
     above = outputs(vectors, classifier.machines) - classifier.thresholds - classifier.rise
     return np.asarray(above[:, classifier.views].max(axis=2))
-
-
-def margins_graph(vectors: Var, classifier: Classifier) -> Var:
-    thresholds = floats(classifier.thresholds + classifier.rise)
-    above = op.sub(outputs_graph(vectors, classifier.machines), thresholds)
-    return op.reduce_max(op.gather(above, op.const(classifier.views), axis=1), integers(2), keepdims=0)
 
 
 def winners(vectors: Floats, pairs: Floats, people: int) -> NDArray[np.int64]:
@@ -93,35 +76,12 @@ def winners(vectors: Floats, pairs: Floats, people: int) -> NDArray[np.int64]:
     left = np.tile(np.arange(people), (len(vectors), 1))
     while (count := left.shape[1]) > 1:
         first, second = left[:, : count - 1 : 2], left[:, 1::2]
-        won = np.take_along_axis(decisions, _pair_numbers(people)[first * people + second], axis=1) > 0
+        won = np.take_along_axis(decisions, pair_numbers(people)[first * people + second], axis=1) > 0
         left = np.hstack([np.where(won, first, second), left[:, count - count % 2 :]])
     return left
 
 
-def winners_graph(vectors: Var, pairs: Floats, people: int) -> Var:
-    decisions = affine(vectors, pairs)
-    numbers = op.const(_pair_numbers(people))
-    shape = op.concat([op.shape(vectors, end=1), integers(people)], axis=0)
-    left, count = op.expand(integers(*range(people)), shape), people
-    while count > 1:
-        first, second = (op.gather(left, integers(*range(i, count - 1 + i, 2)), axis=1) for i in (0, 1))
-        meetings = op.gather(numbers, op.add(op.mul(first, integers(people)), second))
-        won = op.greater(op.gather_elements(decisions, meetings, axis=1), floats(0))
-        bye = [op.gather(left, integers(count - 1), axis=1)] if count % 2 else []
-        left, count = op.concat([op.where(won, first, second), *bye], axis=1), (count + 1) // 2
-    return left
-
-
-def classify_graph(vectors: Var, classifier: Classifier) -> Var:
-    """Margins (n, people). A tree always has a winner, so the winner's own SVM still judges strangers."""
-    above, people = margins_graph(vectors, classifier), len(classifier.views)
-    if classifier.pairs is None:
-        return above
-    chosen = op.equal(winners_graph(vectors, classifier.pairs, people), integers(*range(people)))
-    return op.where(chosen, above, floats(KNOCKED_OUT))
-
-
-def _pair_numbers(people: int) -> NDArray[np.int64]:
+def pair_numbers(people: int) -> NDArray[np.int64]:
     numbers = np.zeros(people * people, np.int64)
     for number, (first, second) in enumerate(combinations(range(people), 2)):
         numbers[first * people + second] = number

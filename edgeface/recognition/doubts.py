@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from edgeface.common.arrays import Floats
-from edgeface.comparison import Comparer, unit
+from edgeface.comparison import Thresholds, unit
 from edgeface.recognition.samples import Sample
 
 # A picture is doubted if it passes for another person, and is at most this much more like its own.
@@ -29,7 +29,7 @@ class Doubt:
 
 
 def find_doubts(
-    people: Mapping[str, Sequence[Sample]], comparer: Comparer
+    people: Mapping[str, Sequence[Sample]], thresholds: Thresholds
 ) -> tuple[list[Doubt], list[Floats]]:
     """The doubts, and for each person the vectors that surely show nobody else who is enrolled."""
     names = list(people)
@@ -42,10 +42,9 @@ def find_doubts(
         own = (unit(rests) * rows).sum(axis=1)
         others = rows @ means.T
         others[:, index] = -1
-        misfiled = others.max(axis=1) > np.maximum(comparer.same, own - NEARLY)
-        odd = np.array([comparer.unlike(row, [rest]) for row, rest in zip(rows, rests, strict=True)])
-        odd &= len(rows) > LEAST_OTHERS
-        misfiled |= odd & (others.max(axis=1) >= comparer.different)
+        misfiled = others.max(axis=1) > np.maximum(thresholds.same, own - NEARLY)
+        odd = (own < thresholds.unlike * np.linalg.norm(rows, axis=1)) & (len(rows) > LEAST_OTHERS)
+        misfiled |= odd & (others.max(axis=1) >= thresholds.different)
         for row in np.flatnonzero(misfiled | odd).tolist():
             file = people[name][row].file
             doubts.setdefault(file, Doubt(file, name, names[others[row].argmax()] if misfiled[row] else None))

@@ -1,47 +1,66 @@
-"""From each person's samples to a gallery."""
+"""From each person's samples to a gallery.
 
+The libraries that write graphs are imported late, once the pictures are read and their memory is free.
+"""
+
+import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import onnx
 
 from edgeface.common.arrays import Floats
+from edgeface.common.extras import needs
 from edgeface.common.files import write_atomically
-from edgeface.comparison import SHIPPED_FEATURES, Comparer
+from edgeface.comparison import SHIPPED_FEATURES, Comparer, Thresholds
 from edgeface.detector import Detector
-from edgeface.errors import DataError
+from edgeface.errors import DataError, ModelError
 from edgeface.graphs import store
 from edgeface.recognition.calibration import Rule, SpreadRule, TailRule, fit_classifier
-from edgeface.recognition.classifier import Classifier, Person
-from edgeface.recognition.components.model import SHIPPED_COMPONENTS, ComponentModel, component_model
+from edgeface.recognition.classifier import Classifier, Machines, Person
 from edgeface.recognition.doubts import Doubt, find_doubts
-from edgeface.recognition.graph import gallery_model
 from edgeface.recognition.learned.background import SHIPPED_BACKGROUND, Background
 from edgeface.recognition.methods import LEARNED, Method
 from edgeface.recognition.samples import Sample, Sampler
+from edgeface.runtime.onnxfile import outline
 from edgeface.runtime.overwriting import check_output
-from edgeface.runtime.session import open_session
+from edgeface.runtime.session import MAX_MODEL_BYTES, open_session
+
+if TYPE_CHECKING:
+    from edgeface.recognition.linear_gallery import Group
 
 MOST_PEOPLE = 1000
 MOST_PAIRWISE = 100
 # A side with fewer than this share of the other side's faces is filled in with their mirror images.
 LOPSIDED = 1 / 3
 
-Kept = Mapping[str, Person]
-
 
 @dataclass(frozen=True)
 class Features:
-    """A shipped way from a face to a vector, and the vectors of people whom nobody enrols."""
+    """A way from a face to a vector, and the vectors of people whom nobody enrols."""
 
-    model: onnx.ModelProto
-    comparer: Comparer
+    model: bytes  # for `Comparer`
     background: Floats
     offset: float | None  # for linear SVMs, if one was fitted
+
+    @property
+    def identifier(self) -> str:
+        return self._metadata["edgeface.features"]
+
+    @property
+    def thresholds(self) -> Thresholds:
+        return Thresholds.from_metadata(self._metadata)
+
+    @cached_property
+    def _metadata(self) -> dict[str, str]:
+        return outline(self.model).metadata
+
+    def sampler(self, detector: Detector) -> Sampler:
+        return Sampler(detector, Comparer(model=self.model))
 
     def rule(self, kernel: str) -> Rule:
         if self.offset is None or kernel != "linear":
@@ -71,42 +90,76 @@ def check_plan(people: int, method: Method, output: Path) -> None:
 @cache
 def shipped_features(space: str) -> Features:
     if space == LEARNED:
-        model, stored = onnx.load(SHIPPED_FEATURES), store.load(Background, SHIPPED_BACKGROUND)
-        background, offset = stored.vectors, stored.offset
-    else:
-        components = store.load(ComponentModel, SHIPPED_COMPONENTS)
-        model, background, offset = (
-            component_model(components, space),
-            components.spaces[space].background,
-            None,
-        )
-    return Features(model, Comparer(model=model.SerializeToString()), background.expanded(), offset)
+        stored = store.load(Background, SHIPPED_BACKGROUND)
+        return Features(SHIPPED_FEATURES.read_bytes(), stored.vectors.expanded(), stored.offset)
+    with needs("train"):
+        from edgeface.recognition.components.model import SHIPPED_COMPONENTS, ComponentModel, component_model
+    components = store.load(ComponentModel, SHIPPED_COMPONENTS)
+    model = component_model(components, space).SerializeToString()
+    return Features(model, components.spaces[space].background.expanded(), None)
 
 
-def sampler_for(method: Method, detector: Detector) -> Sampler:
-    return Sampler(detector, shipped_features(method.space).comparer)
+def load_features(method: Method, network: Path | None = None) -> Features:
+    """The method's shipped features, or those of a user's `network` file."""
+    if network is None:
+        return shipped_features(method.space)
+    with needs("train"):
+        from edgeface.recognition.external import wrap_network
+    return Features(*wrap_network(read_network(network), str(network), features_identifier(network)))
 
 
-def enroll(people: Mapping[str, Sequence[Sample]], method: Method, kept: Kept | None = None) -> Enrolment:
-    """The samples are from `sampler_for` this method. `kept` has people to carry over as they are."""
+def features_identifier(network: Path | None = None) -> str:
+    """`Features.identifier` of the default method. A user's network relies on the shipped landmarks."""
+    shipped = outline(SHIPPED_FEATURES.read_bytes()).metadata["edgeface.features"]
+    return hashlib.sha256(shipped.encode() + read_network(network)).hexdigest()[:16] if network else shipped
+
+
+def read_network(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_MODEL_BYTES:
+            raise ModelError(f"{path}: it is over the limit of {MAX_MODEL_BYTES >> 20} MB for a model")
+        return path.read_bytes()
+    except OSError as error:
+        raise ModelError(f"{path}: {error.strerror}") from error
+
+
+def enroll(
+    people: Mapping[str, Sequence[Sample]], method: Method, features: Features, kept: Sequence["Group"] = ()
+) -> Enrolment:
+    """The samples are from `features.sampler`. `kept` has people to carry over, for the default method."""
     if not people and not kept:
         raise DataError("there is nobody to enrol")
     if missing := [name for name, samples in people.items() if not samples]:
         raise DataError(f"no usable face of {', '.join(missing)}; add pictures, or remove the folder")
-    classifier, doubts = fit_people(people, method, kept)
-    model = gallery_model([*people, *(kept or ())], shipped_features(method.space).model, classifier, method)
-    return Enrolment(model.SerializeToString(), doubts)
+    with needs("train"):
+        if method != Method():
+            from edgeface.recognition.graph import gallery_model
+
+            classifier, doubts = fit_people(people, method, features)
+            return Enrolment(gallery_model(list(people), features.model, classifier, method), doubts)
+
+        import onnx
+
+        from edgeface.recognition.linear_gallery import Group, write_gallery
+
+    if not people:
+        return Enrolment(write_gallery(kept), [])
+    identifier = features.identifier
+    alike, others = ([g for g in kept if (g.features == identifier) == same] for same in (True, False))
+    persons = [Person(Machines.linear(row[None, :-1]), row[-1:]) for group in alike for row in group.rows]
+    classifier, doubts = fit_people(people, method, features, persons)
+    names = *people, *(name for group in alike for name in group.names)
+    rows = np.column_stack([classifier.machines.weights, classifier.thresholds])
+    group = Group(onnx.load_from_string(features.model), identifier, names, rows, classifier.rise)
+    return Enrolment(write_gallery([group, *others]), doubts)
 
 
 def fit_people(
-    people: Mapping[str, Sequence[Sample]], method: Method, kept: Kept | None = None
+    people: Mapping[str, Sequence[Sample]], method: Method, features: Features, kept: Sequence[Person] = ()
 ) -> tuple[Classifier, list[Doubt]]:
-    features = shipped_features(method.space)
-    doubts, trusted = find_doubts(people, features.comparer)
+    doubts, trusted = find_doubts(people, features.thresholds)
     vectors = [_vectors(samples) for samples in people.values()]
-    return fit_classifier(
-        vectors, trusted, features.rule(method.kernel), method, [*(kept or {}).values()]
-    ), doubts
+    return fit_classifier(vectors, trusted, features.rule(method.kernel), method, kept), doubts
 
 
 def _vectors(samples: Sequence[Sample]) -> Floats:

@@ -2,11 +2,11 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import onnx
 from spox import Var, argument
 
+from edgeface.comparison import Thresholds
 from edgeface.graphs.opset import build, op
 from edgeface.recognition.crop import BOXES, IMAGE, Framing, crops_graph, frames_graph
 
@@ -17,16 +17,7 @@ LEAST_NAMED = 28
 Describe = Callable[[Var], tuple[Var, Var, Var]]
 
 
-@dataclass(frozen=True)
-class Likeness:
-    """The thresholds of `Comparer`."""
-
-    same: float
-    different: float
-    unlike: float
-
-
-def features_model(describe: Describe, framing: Framing, likeness: Likeness) -> onnx.ModelProto:
+def features_model(describe: Describe, framing: Framing, thresholds: Thresholds) -> onnx.ModelProto:
     """The file that `Comparer` runs, and that a gallery starts with."""
     image, boxes = argument(IMAGE), argument(BOXES)
     centres, half_sides = frames_graph(boxes, framing)
@@ -37,13 +28,15 @@ def features_model(describe: Describe, framing: Framing, likeness: Likeness) -> 
         "landmarks": op.add(centres, op.mul(landmarks, half_sides)),
     }
     model = build({"image": image, "boxes": boxes}, outputs)
+    return with_metadata(model, hashlib.sha256(model.graph.SerializeToString()).hexdigest()[:16], thresholds)
+
+
+def with_metadata(model: onnx.ModelProto, identifier: str, thresholds: Thresholds) -> onnx.ModelProto:
     metadata = {
         "edgeface.kind": "features",
         "edgeface.format": "1",
-        "edgeface.features": hashlib.sha256(model.graph.SerializeToString()).hexdigest()[:16],
-        "edgeface.same": f"{likeness.same:.3f}",
-        "edgeface.different": f"{likeness.different:.3f}",
-        "edgeface.unlike": f"{likeness.unlike:.3f}",
+        "edgeface.features": identifier,
+        **{f"edgeface.{name}": f"{value:.3f}" for name, value in vars(thresholds).items()},
         "edgeface.min_size": str(LEAST_NAMED),
     }
     onnx.helper.set_model_props(model, metadata)

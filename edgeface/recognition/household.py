@@ -3,17 +3,22 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from edgeface.common.extras import needs
 from edgeface.detector import Detector
-from edgeface.errors import DataError
+from edgeface.errors import DataError, ModelError
 from edgeface.gallery import Gallery
 from edgeface.images.albums import media, person_name, subfolders
 from edgeface.recognition.doubts import Doubt
-from edgeface.recognition.enrolment import Kept, check_plan, enroll, sampler_for, shipped_features
-from edgeface.recognition.graph import stored_people
-from edgeface.recognition.methods import LEARNED, Method
+from edgeface.recognition.enrolment import check_plan, enroll, features_identifier, load_features
+from edgeface.recognition.methods import Method
 from edgeface.recognition.reading import Reader
 from edgeface.runtime.onnxfile import outline
+from edgeface.runtime.session import read_model
+
+if TYPE_CHECKING:
+    from edgeface.recognition.linear_gallery import Group
 
 
 @dataclass(frozen=True)
@@ -23,14 +28,26 @@ class Report:
     doubts: list[Doubt]
 
 
+def is_outdated(gallery: Path, features: Path | None = None) -> bool:
+    """Whether the gallery was enrolled with other features than `update` would use. False if unreadable."""
+    try:
+        used = outline(read_model(gallery, "gallery")).metadata.get("edgeface.features")
+    except ModelError:
+        return False
+    return used != features_identifier(features)
+
+
 def update(
     folder: Path,
     gallery: Path,
     remove: Collection[str] = (),
     rename: Mapping[str, str] | None = None,
     detector: Detector | None = None,
+    features: Path | None = None,
 ) -> Report:
     """Enrol `folder` by the default method, reading only the files that are new or changed.
+
+    `features` is a user's network, to be used in place of the shipped one.
 
     The gallery's people who have no subfolder stay as they are, unless they are in `remove`; `rename` gives
     them new names. If they cannot stay, a DataError says so and nothing is written. Someone whose subfolder
@@ -41,46 +58,42 @@ def update(
     present = {person_name(subfolder) for subfolder in found}
     check_plan(len(present), method, gallery)
     kept = _absent_people(gallery, present, remove, rename or {})
-    check_plan(len(present) + len(kept), method, gallery)
+    check_plan(len(present) + sum(len(group.names) for group in kept), method, gallery)
 
     skipped: dict[Path, str] = {}
 
     def report(file: Path, cause: str | Exception) -> None:
         skipped[file] = str(cause).removeprefix(f"{file}: ")
 
-    read = Reader(sampler_for(method, detector or Detector()), report, cache=True).read_people(found.items())
+    chosen = load_features(method, features)
+    read = Reader(chosen.sampler(detector or Detector()), report, cache=True).read_people(found.items())
     people = {name: samples for name, samples in read.items() if samples}
     if not people and not kept:
         gallery.unlink(missing_ok=True)
         return Report((), skipped, [])
-    enrolment = enroll(people, method, kept)
+    enrolment = enroll(people, method, chosen, kept)
     enrolment.save(gallery)
-    return Report((*people, *kept), skipped, enrolment.doubts)
+    return Report((*people, *(name for group in kept for name in group.names)), skipped, enrolment.doubts)
 
 
 def _absent_people(
     path: Path, present: Collection[str], remove: Collection[str], rename: Mapping[str, str]
-) -> Kept:
+) -> list["Group"]:
     if not path.exists():
-        return {}
-    gallery = Gallery(path)
-    absent = [
-        (rename.get(name, name), index)
-        for index, name in enumerate(gallery.names)
-        if name not in remove and rename.get(name, name) not in present
-    ]
+        return []
+    names = {name: rename.get(name, name) for name in Gallery(path).names if name not in remove}
+    absent = {old: new for old, new in names.items() if new not in present}
     if not absent:
-        return {}
-    if len(dict(absent)) < len(absent):
+        return []
+    if len(set(absent.values())) < len(absent):
         raise DataError(f"{path}: two of its people would have one name")
-    refusal = DataError(
-        f"{path} has people whose pictures are not here ({', '.join(dict(absent))}), and was made by another "
-        "method or release, so they cannot be carried over; add their pictures, or remove the file"
-    )
-    if gallery.features != shipped_features(LEARNED).comparer.features:
-        raise refusal
+    with needs("train"):
+        from edgeface.recognition.linear_gallery import read_groups
     try:
-        people = stored_people(outline(path.read_bytes()).metadata, len(gallery.names))
+        groups = [group.only(absent) for group in read_groups(path.read_bytes())]
     except (KeyError, ValueError) as error:
-        raise refusal from error
-    return {name: people[index] for name, index in absent}
+        raise DataError(
+            f"{path} has people whose pictures are not here ({', '.join(absent.values())}), and was made by "
+            "another method, so they cannot be carried over; add their pictures, or remove the file"
+        ) from error
+    return [group for group in groups if group.names]

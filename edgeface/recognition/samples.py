@@ -33,6 +33,7 @@ MOST_FROM_VIDEO = 60
 MOST_IN_COMPANY = 0.2
 
 NO_FACE, SEVERAL, TOO_SMALL = "no face", "several faces", f"too small (under {LEAST_HEIGHT} px high)"
+POOR = "too blurred, dark or covered"
 
 
 @dataclass(frozen=True)
@@ -41,14 +42,15 @@ class Sample:
     face: Face
     vector: Floats
     mirrored: Floats  # the vector of its mirror image
+    poor: bool = False
 
 
 class Sampler:
-    """Finds the one face that a picture or a video is of."""
+    """Finds the one face that a picture or a video is of. A poor face is refused, unless `keep_poor`."""
 
-    def __init__(self, detector: Detector, comparer: Comparer | None = None) -> None:
+    def __init__(self, detector: Detector, comparer: Comparer | None = None, keep_poor: bool = False) -> None:
         self.comparer = comparer or Comparer()
-        self._detector = detector
+        self._detector, self._keep_poor = detector, keep_poor
 
     def read(self, file: Path) -> list[Sample] | str:
         """The file's samples, or why it has none."""
@@ -88,7 +90,7 @@ class Sampler:
                 samples, stride = samples[::2], 2 * stride
         if reasons[SEVERAL] > MOST_IN_COMPANY * (seen + reasons[SEVERAL]):
             return SEVERAL
-        return samples or (TOO_SMALL if reasons[TOO_SMALL] else NO_FACE)
+        return samples or next((reason for reason in (POOR, TOO_SMALL) if reasons[reason]), NO_FACE)
 
     def _portrait(self, grey: Pixels) -> list[Face]:
         """Look again for one large face over the picture's centre, where the user says that there is one.
@@ -125,10 +127,12 @@ class Sampler:
         if height < LEAST_HEIGHT:
             return TOO_SMALL
         opposite = replace(main, box=(grey.shape[1] - x - width, y, width, height))
-        vector = self.comparer.views(grey, [main])[0].vector
+        (view,) = self.comparer.views(grey, [main])
+        if view.poor and not self._keep_poor:
+            return POOR
         mirrored = self.comparer.views(grey[:, ::-1], [opposite])[0].vector
         box = reduction * x, reduction * y, reduction * width, reduction * height
-        return Sample(file, replace(main, box=box), vector, mirrored)
+        return Sample(file, replace(main, box=box), view.vector, mirrored, view.poor)
 
 
 def _large_enough(found: Sample | str, reduction: int) -> bool:

@@ -1,12 +1,9 @@
 """Fit the SVMs of Heisele, Ho and Poggio to the vectors of enrolled and background people."""
 
-import warnings
 from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.svm import SVC, LinearSVC
 
 from edgeface.common.arrays import Floats
 from edgeface.recognition.classifier import Machines
@@ -16,6 +13,8 @@ PENALTY = 0.3
 # each person constant as a gallery grows.
 MOST_POSITIVES = 600
 MOST_NEGATIVES = 1000
+# Limits of the linear solver, which usually needs under half of each.
+NEWTON_STEPS, CONJUGATE_STEPS = 20, 30
 # Synthetic vectors for each polynomial SVM.
 REDUCED = 24
 # Divisive clustering stops at this many views of a person, and makes no view of fewer vectors than this.
@@ -54,8 +53,9 @@ def fit_machine(positives: Floats, negatives: Floats, kernel: str) -> Machines:
     samples, labels = _training_set(positives, negatives)
     if kernel == "linear":
         weights = _linear(samples, labels)[None, :-1]
-        nothing = np.zeros((1, 0, samples.shape[1]), np.float32)
-        return Machines(weights / np.linalg.norm(weights).clip(1e-12), nothing, nothing[:, :, 0])
+        return Machines.linear(weights / np.linalg.norm(weights).clip(1e-12))
+
+    from sklearn.svm import SVC
 
     # The sum of a (1 + x . s)^2 over support vectors s is 2 x . w + x Q x, as the a add up to zero.
     svm = SVC(C=PENALTY, kernel="precomputed", class_weight="balanced")
@@ -82,9 +82,32 @@ def _training_set(positives: Floats, negatives: Floats) -> tuple[Floats, NDArray
 
 
 def _linear(samples: Floats, labels: NDArray[np.bool_]) -> Floats:
-    svm = LinearSVC(C=PENALTY, class_weight="balanced", dual=True, tol=1e-2, random_state=0)
-    with warnings.catch_warnings():
-        # Only the same picture under two names keeps it from converging, and enrolment reports that.
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        svm.fit(samples, labels)
-    return np.append(svm.coef_[0], svm.intercept_).astype(np.float32)
+    """Weights, then the bias, as from scikit-learn's `LinearSVC(PENALTY, class_weight="balanced")`.
+
+    Importing that takes 100 MB, which a Pi Zero 2 does not have beside a running camera. The squared hinge
+    loss is a ridge regression on the samples inside the margin, so each Newton step solves that and finds
+    them anew (Keerthi and DeCoste 2005).
+    """
+    signed = np.column_stack([samples, np.ones(len(samples))]).astype(np.float32)
+    signed[~labels] *= -1
+    costs = (PENALTY * len(labels) / np.where(labels, labels.sum(), (~labels).sum())).astype(np.float32)
+    weights, inside = np.zeros(signed.shape[1], np.float32), np.ones(len(labels), bool)
+    for _ in range(NEWTON_STEPS):
+        weights = _ridge(signed[inside], costs[inside], weights)
+        before, inside = inside, signed @ weights < 1
+        if (inside == before).all():
+            break
+    return weights
+
+
+def _ridge(rows: Floats, costs: Floats, weights: Floats) -> Floats:
+    """Minimise |w|^2 + the sum of cost * (1 - row . w)^2 by conjugate gradients, starting from `weights`."""
+    direction = residual = (costs * (1 - rows @ weights)) @ rows - weights
+    for _ in range(CONJUGATE_STEPS):
+        if (size := residual @ residual) < 1e-3:
+            break
+        curved = direction + (costs * (rows @ direction)) @ rows
+        step = size / (direction @ curved)
+        weights, residual = weights + step * direction, residual - step * curved
+        direction = residual + (residual @ residual) / size * direction
+    return weights

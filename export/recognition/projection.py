@@ -10,8 +10,7 @@ from edgeface.graphs.opset import op
 from edgeface.recognition.learned.alignment import CROPS, FRAMING, lattice, placement
 from edgeface.recognition.learned.embedding import Describer, Embedding, Projection, describe_graph, embed
 from edgeface.recognition.learned.locator import locate_graph
-from edgeface.recognition.learned.network import Window
-from edgeface.recognition.values import quantise
+from edgeface.recognition.quantised import quantise
 from export.recognition.augmentation import add_glasses, augment, relight, shrink
 from export.recognition.compiled import batched
 from export.recognition.components.projection import leading, scatter
@@ -23,7 +22,7 @@ DIMENSIONS, SHARES, RIDGES = (128, 128), (0.6, 0.4), (0.1, 0.1)
 # How much the studio's pictures count in that scatter.
 STUDIO = 0.1
 
-_CROP = lattice(Window(FRAMING.side, FRAMING.side, (0, 0, 0, 0))) / np.float32(FRAMING.side / 2)
+_CROP = lattice(FRAMING.side, FRAMING.side) / np.float32(FRAMING.side / 2)
 
 
 def describe(faces: Faces, describer: Describer) -> list[Floats]:

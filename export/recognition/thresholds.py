@@ -8,10 +8,9 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from edgeface.common.arrays import Floats
-from edgeface.comparison import unit
+from edgeface.comparison import Thresholds, unit
 from edgeface.recognition.calibration import TailRule, fit_classifier, fit_persons
 from edgeface.recognition.classifier import assemble, margins
-from edgeface.recognition.features import Likeness
 from edgeface.recognition.methods import Method
 
 HOUSEHOLD, ENROLLED, LEAST_PICTURES = 5, 5, 8
@@ -60,13 +59,13 @@ def strangers_named(cameras: Sequence[People], rule: TailRule, size: int, rng: G
     return float(np.concatenate(named).mean())
 
 
-def choose_likeness(one_camera: People, many_cameras: People) -> Likeness:
+def choose_likeness(one_camera: People, many_cameras: People) -> Thresholds:
     pairs = np.triu_indices(len(one_camera.persons), 1)
     likeness = (one_camera.vectors @ one_camera.vectors.T)[pairs]
     same = (one_camera.persons[:, None] == one_camera.persons)[pairs]
     albums = (many_cameras.vectors[rows] for rows in many_cameras.albums())
     own = np.concatenate([rows[ENROLLED:] @ unit(rows[:ENROLLED].sum(axis=0)) for rows in albums])
-    return Likeness(
+    return Thresholds(
         same=float(np.quantile(likeness[~same], 1 - FALSELY_SAME)),
         different=float(np.quantile(likeness[same], FALSELY_DIFFERENT)),
         unlike=float(np.quantile(own, FALSELY_UNLIKE)),

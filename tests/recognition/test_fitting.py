@@ -3,7 +3,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from sklearn.svm import SVC
+from sklearn.svm import SVC, LinearSVC
 
 from edgeface.comparison import Comparer
 from edgeface.errors import DataError
@@ -40,6 +40,16 @@ def test_divisive_clustering_separates_views():
 @pytest.mark.parametrize("count", [1, 4, 30])
 def test_identical_pictures_are_one_view(count):
     assert [len(view) for view in svms.split_views(np.ones((count, 8), np.float32))] == [count]
+
+
+@pytest.mark.parametrize(("own", "others"), [(1, 1000), (5, 1000), (300, 40)])
+def test_the_linear_svm_is_scikit_learns(own, others):
+    rng = np.random.default_rng(0)
+    positives, negatives = unit(rng.normal(0.5, 1, (own, 64))), unit(rng.normal(0.1, 1, (others, 64)))
+    svm = LinearSVC(C=svms.PENALTY, class_weight="balanced", dual=False, tol=1e-8)
+    svm.fit(np.vstack([positives, negatives]), np.arange(own + others) < own)
+    found = svms.fit_pairs([positives, negatives])[:, 0]
+    np.testing.assert_allclose(found, np.append(svm.coef_, svm.intercept_), atol=0.02)
 
 
 def test_reduced_vectors_reproduce_the_polynomial_svm_without_its_support_vectors():

@@ -5,13 +5,14 @@ import pytest
 from PIL import Image
 from spox import Tensor
 
+from edgeface.comparison import Comparer
 from edgeface.images import load_grey
-from edgeface.recognition import classifier
+from edgeface.recognition import classifier, graph
 from edgeface.recognition.components.locator import CROPS, FRAMING, LANDMARKS, SIDE
 from edgeface.recognition.components.patches import COMPONENTS, centring, describe_graph, sample_graph
 from edgeface.recognition.crop import frames
 from edgeface.recognition.enrolment import shipped_features
-from edgeface.recognition.values import quantise
+from edgeface.recognition.quantised import quantise
 from export.recognition.compiled import compiled, cropper
 from export.recognition.components.augmentation import tilt
 from export.recognition.components.model import PATCHES
@@ -82,7 +83,7 @@ def test_the_locator_finds_landmarks_from_rough_boxes(pilots, space, degrees):
     )
     boxes = np.float32([[268, 78, 45, 63], [264, 81, 47, 66], [272, 76, 42, 59]])
     errors = np.linalg.norm(
-        shipped_features(space).comparer.landmarks(grey, boxes)
+        Comparer(model=shipped_features(space).model).landmarks(grey, boxes)
         - (290, 110)
         - truth @ [[cos, -sin], [sin, cos]],
         axis=2,
@@ -102,7 +103,7 @@ def test_the_graphs_margins_equal_numpys(reduced):
     draw = partial(np.random.default_rng(0).random, dtype=np.float32)
     machines = classifier.Machines(draw((4, 6)), draw((4, reduced, 6)), draw((4, reduced)) - 0.5)
     fitted, rows = classifier.Classifier(machines, draw(4), np.array([[0, 1, 2], [3, 3, 3]])), draw((9, 6))
-    found = compiled(partial(classifier.classify_graph, classifier=fitted), ROWS)(rows)
+    found = compiled(partial(graph.classify_graph, classifier=fitted), ROWS)(rows)
     np.testing.assert_allclose(found, classifier.margins(rows, fitted), atol=1e-5)
 
 
@@ -111,6 +112,6 @@ def test_the_pairwise_tree_finds_whoever_beats_all_others(people):
     rows = np.random.default_rng(0).random((50, 6), np.float32)
     first, second = np.triu_indices(people, 1)
     pairs = np.eye(7, dtype=np.float32)[:, first] - np.eye(7, dtype=np.float32)[:, second]
-    found = compiled(partial(classifier.winners_graph, pairs=pairs, people=people), ROWS)(rows)
+    found = compiled(partial(graph.winners_graph, pairs=pairs, people=people), ROWS)(rows)
     np.testing.assert_array_equal(found[:, 0], rows[:, :people].argmax(axis=1))
     np.testing.assert_array_equal(found, classifier.winners(rows, pairs, people))

@@ -1,13 +1,22 @@
+import base64
 import shutil
 import stat
+import subprocess
+import sys
 
+import numpy as np
+import onnx
 import pytest
 from PIL import Image
 
 from edgeface import Detector
 from edgeface.errors import DataError, SettingError
 from edgeface.images.albums import CACHE
-from edgeface.recognition.household import update
+from edgeface.recognition.enrolment import fit_people, load_features
+from edgeface.recognition.graph import gallery_model
+from edgeface.recognition.household import is_outdated, update
+from edgeface.recognition.methods import Method
+from edgeface.recognition.reading import Reader
 from edgeface.recognition.samples import Sampler
 
 
@@ -57,6 +66,47 @@ def test_people_without_a_folder_stay_until_they_are_removed(folder, gallery, pi
     assert b"Augusta" not in gallery.read_bytes()
     assert update(folder, gallery, remove=["Ben"]).names == ()
     assert not gallery.exists()
+
+
+def test_people_of_the_last_release_stay_named_by_their_own_features(folder, detector, pilots, tmp_path):
+    """That release wrote every gallery through `gallery_model`, with its people in the metadata."""
+    method, gallery = Method(), tmp_path / "old.onnx"
+    features = load_features(Method("combined"))
+    albums = [(subfolder, sorted(subfolder.iterdir())) for subfolder in folder.iterdir()]
+    people = Reader(features.sampler(detector), print, cache=False).read_people(albums)
+    classifier, _ = fit_people(people, method, features)
+    old = onnx.load_from_string(gallery_model(list(people), features.model, classifier, method))
+    rows = np.column_stack([classifier.machines.weights, classifier.thresholds]).astype("<f4")
+    old.metadata_props.add(key="edgeface.people", value=base64.b64encode(rows.tobytes()))
+    onnx.save(old, gallery)
+    assert is_outdated(gallery)
+
+    shutil.rmtree(folder / "Ada")
+    for _ in range(2):
+        assert update(folder, gallery).names == ("Ben", "Ada")
+        assert names(gallery, pilots) == ["Ada", "Ben", None]
+    assert not is_outdated(gallery)
+    assert rows[1, :8].tobytes() not in gallery.read_bytes()  # Ben's earlier SVM
+    with_both = gallery.stat().st_size
+    update(folder, gallery, remove=["Ada"])
+    assert names(gallery, pilots) == [None, "Ben", None]
+    assert gallery.stat().st_size < with_both - 0.9 * len(features.model)
+
+
+def test_a_missing_or_damaged_gallery_is_not_outdated(tmp_path):
+    (tmp_path / "junk.onnx").write_text("junk")
+    assert not is_outdated(tmp_path / "junk.onnx")
+    assert not is_outdated(tmp_path / "gone.onnx")
+
+
+def test_updating_loads_only_the_libraries_that_it_needs(folder):
+    code = (
+        "import sys, pathlib; from edgeface.recognition.household import update;"
+        "assert 'onnx' not in sys.modules;"
+        "assert update(pathlib.Path(sys.argv[1]), pathlib.Path(sys.argv[1], 'people.onnx')).names;"
+        "assert not {'sklearn', 'scipy', 'spox'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code, folder], check=True)
 
 
 def test_people_who_cannot_be_carried_over_are_not_lost(folder, format_1, tmp_path):

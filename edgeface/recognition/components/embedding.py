@@ -8,7 +8,8 @@ from edgeface.common.arrays import Floats
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
 from edgeface.recognition.components.patches import Patches, describe_graph
-from edgeface.recognition.values import Quantised, compact, floats, reshape, unit
+from edgeface.recognition.quantised import Quantised
+from edgeface.recognition.values import compact, floats, reshape, unit
 
 
 @Stored("principal components")

@@ -7,20 +7,21 @@ import onnx
 from spox import Var
 
 from edgeface.common.arrays import Floats
-from edgeface.comparison import SHIPPED_FEATURES
+from edgeface.comparison import SHIPPED_FEATURES, Thresholds
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
 from edgeface.recognition.components.embedding import Embedding, Reduction, embed_graph
 from edgeface.recognition.components.locator import FRAMING, Locator, locate_graph
-from edgeface.recognition.features import Likeness, features_model
-from edgeface.recognition.values import Quantised, integers, reshape
+from edgeface.recognition.features import features_model
+from edgeface.recognition.quantised import Quantised
+from edgeface.recognition.values import integers, reshape
 
 SHIPPED_COMPONENTS: Path = SHIPPED_FEATURES.with_name("components.npz")
 
 # The reductions that each space joins.
 SPACES = {"combined": ("components", "face"), "components": ("components",), "face": ("face",)}
 # Pictures of one person from two cameras can be wholly unlike in these spaces.
-LIKENESS = Likeness(same=0.6, different=-1.0, unlike=-1.0)
+THRESHOLDS = Thresholds(same=0.6, different=-1.0, unlike=-1.0)
 
 
 @Stored("discriminant")
@@ -49,4 +50,4 @@ def component_model(model: ComponentModel, space: str) -> onnx.ModelProto:
         # These features have no measure of quality; the length is 1 unless the crop is blank.
         return reshape(landmarks, -1, 5, 2), vectors, op.reduce_l2(vectors, integers(1), keepdims=0)
 
-    return features_model(describe, FRAMING, LIKENESS)
+    return features_model(describe, FRAMING, THRESHOLDS)

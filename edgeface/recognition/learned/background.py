@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from edgeface.comparison import SHIPPED_FEATURES
 from edgeface.graphs.parts import Stored
-from edgeface.recognition.values import Quantised
+from edgeface.recognition.quantised import Quantised
 
 SHIPPED_BACKGROUND = SHIPPED_FEATURES.with_name("background.npz")
 

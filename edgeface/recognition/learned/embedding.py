@@ -11,16 +11,18 @@ import onnx
 from spox import Var
 
 from edgeface.common.arrays import Floats
+from edgeface.comparison import Thresholds
 from edgeface.graphs.opset import op
 from edgeface.recognition.components.embedding import Reduction, reduce_graph
-from edgeface.recognition.features import Likeness, features_model
+from edgeface.recognition.features import features_model
 from edgeface.recognition.learned.alignment import FRAMING, lattice, placement_graph, sample_graph
 from edgeface.recognition.learned.locator import locate_graph
 from edgeface.recognition.learned.network import Network, Window, network_graph
-from edgeface.recognition.values import Quantised, affine, compact, floats, integers, reshape, unit
+from edgeface.recognition.quantised import Quantised
+from edgeface.recognition.values import affine, compact, floats, integers, reshape, unit
 
 WINDOW = Window(56, 48, (14, 10, 50, 38))
-PLACES = lattice(WINDOW)
+PLACES = lattice(WINDOW.height, WINDOW.width)
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ def embed_graph(descriptions: list[Var], embedding: Embedding) -> Var:
     return op.concat(parts, axis=1)
 
 
-def learned_model(describer: Describer, embedding: Embedding, likeness: Likeness) -> onnx.ModelProto:
+def learned_model(describer: Describer, embedding: Embedding, thresholds: Thresholds) -> onnx.ModelProto:
     def describe(crops: Var) -> tuple[Var, Var, Var]:
         landmarks = locate_graph(crops, describer.locator)
         descriptions = describe_graph(crops, landmarks, describer)
@@ -80,4 +82,4 @@ def learned_model(describer: Describer, embedding: Embedding, likeness: Likeness
             reshape(op.clip(quality, floats(0), floats(1)), -1),
         )
 
-    return features_model(describe, FRAMING, likeness)
+    return features_model(describe, FRAMING, thresholds)

@@ -10,7 +10,7 @@ from edgeface.recognition.values import floats, integers, reshape
 
 WINDOW = Window(40, 40, (10, 10, 32, 30))
 # The network's answers run from -1 to 1 across its window, as these places of its pixels do.
-PLACES = lattice(WINDOW) / np.float32(WINDOW.width / 2)
+PLACES = lattice(WINDOW.height, WINDOW.width) / np.float32(WINDOW.width / 2)
 # Half of the window's side: at first as a share of the crop's, then in pixels of the aligned face.
 FIRST_REACH = 0.85
 SECOND_REACH = 32.0
@@ -27,5 +27,5 @@ def locate_graph(crops: Var, network: Network) -> Var:
     upright = sample_graph(halved, placements, np.float32(SECOND_REACH) * PLACES + MIDDLE)
     fine = reshape(network_graph(upright, network, WINDOW), -1, 5, 2)
     a, centre = op.split(reshape(placements, -1, 2, 2), axis=1, num_outputs=2)
-    turn = op.concat([a, op.matmul(a, floats([[0, 1], [-1, 0]]))], axis=1)
-    return op.add(op.matmul(op.mul(fine, floats(SECOND_REACH)), turn), centre)
+    rotation = op.concat([a, op.matmul(a, floats([[0, 1], [-1, 0]]))], axis=1)
+    return op.add(op.matmul(op.mul(fine, floats(SECOND_REACH)), rotation), centre)

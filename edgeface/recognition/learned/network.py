@@ -9,7 +9,8 @@ from spox import Var
 from edgeface.common.arrays import Floats
 from edgeface.graphs.integers import Units, filter_graph
 from edgeface.graphs.opset import op
-from edgeface.recognition.values import compact, floats, integers, quantise
+from edgeface.recognition.quantised import quantise
+from edgeface.recognition.values import compact, floats, integers
 
 # Grey levels are measured from the mean of a face's middle, in its standard deviations plus this many levels,
 NOISE = 3.0

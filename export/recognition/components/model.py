@@ -22,7 +22,7 @@ from edgeface.recognition.components.patches import (
     edge_and_line_filters,
 )
 from edgeface.recognition.crop import frames
-from edgeface.recognition.values import quantise
+from edgeface.recognition.quantised import quantise
 from export.recognition.compiled import batched, cropper
 from export.recognition.components.augmentation import jitter, other_camera, tilt
 from export.recognition.components.locator import fit_locator

@@ -11,7 +11,7 @@ from edgeface.common.arrays import Floats
 from edgeface.recognition.components.embedding import Reduction
 from edgeface.recognition.components.locator import CROPS, LANDMARKS
 from edgeface.recognition.components.patches import Patches, describe_graph
-from edgeface.recognition.values import quantise
+from edgeface.recognition.quantised import quantise
 from export.recognition.compiled import batched
 
 # Added to the scatter within people, as a share of its mean variance.
