@@ -84,9 +84,9 @@ def ask(app: "App", path: str, body: object = None) -> Any:
 
 
 def watch_alone(film: Path, folder: Path) -> float:
-    from edgeface.watch.service import Service
+    from edgeface.app.application import App
 
-    Service(load_config(None, {"source.input": str(film), "storage.folder": folder})).run()
+    App(load_config(None, {"source.input": str(film), "storage.folder": folder})).run()
     return time.process_time()
 
 

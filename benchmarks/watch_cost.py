@@ -9,6 +9,7 @@ two runs counts. "with decoding" adds the time to decode the file to both.
 import argparse
 import contextlib
 import io
+import threading
 import time
 from collections.abc import Callable
 from functools import cache, partial
@@ -16,13 +17,14 @@ from pathlib import Path
 from typing import Any
 
 from edgeface.comparison import Comparer
-from edgeface.detector import Detector
 from edgeface.images.frame import Frame
 from edgeface.tracking.scanner import default_min_size
 from edgeface.watch.config import SourceConfig, load_config
+from edgeface.watch.reloading import DetectorFile
 from edgeface.watch.service import Service
 from edgeface.watch.sources import Source, open_source
 from edgeface.watch.sources.base import Frames
+from edgeface.watch.systemd import Notifier
 
 UNCAPPED = {"source.max_fps": 1000}
 UNGATED = {"trigger.motion_gate": False}
@@ -46,8 +48,15 @@ def comparer() -> Comparer:
     return Comparer()
 
 
-def visits(frames: list[Frame], detector: Detector, settings: dict[str, Any]) -> int:
-    service = Service(load_config(None, settings), Replay(frames), detector, comparer=comparer())
+def visits(frames: list[Frame], detector: DetectorFile, settings: dict[str, Any]) -> int:
+    shared: dict[str, Any] = {
+        "store": None,
+        "gallery": None,
+        "comparer": comparer(),
+        "extra": (),
+        "notifier": Notifier(),
+    }
+    service = Service(load_config(None, settings), Replay(frames), detector, threading.Event(), **shared)
     with contextlib.redirect_stdout(io.StringIO()):
         service.run()
     return service.status.events["enter"]
@@ -59,14 +68,14 @@ def cpu_seconds(work: Callable[[], object]) -> float:
     return time.process_time() - start
 
 
-def measure(film: Path, detector: Detector) -> list[str]:
+def measure(film: Path, detector: DetectorFile) -> list[str]:
     source = open_source(SourceConfig(str(film)))
     frames = list(source.frames())
     height, width = frames[0].grey.shape
     whole, smallest = (0, 0, width, height), default_min_size(width, height)
     planes = [(frame.cut_grey(*whole), frame.cut_chroma(*whole)) for frame in frames[::STRIDE]]
     jobs: list[Callable[[], object]] = [
-        lambda: [detector.detect(grey, chroma=chroma, min_size=smallest) for grey, chroma in planes],
+        lambda: [detector.current.detect(grey, chroma=chroma, min_size=smallest) for grey, chroma in planes],
         partial(visits, frames, detector, {}),
         partial(visits, frames, detector, UNCAPPED),
         lambda: sum(1 for _ in source.frames()),
@@ -88,7 +97,7 @@ def measure(film: Path, detector: Detector) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("films", type=Path, nargs="+")
-    detector = Detector()
+    detector = DetectorFile()
     print("| film | every frame, ms | watch | without the cap | with decoding | visits / without the gate |")
     print("|---" * 6 + "|")
     for film in parser.parse_args().films:

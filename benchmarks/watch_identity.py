@@ -22,13 +22,12 @@ from PIL import Image
 from edgeface.common.tables import markdown
 from edgeface.comparison import Comparer
 from edgeface.detector import Detector
+from edgeface.gallery import Gallery
 from edgeface.images.frame import Frame
 from edgeface.images.pixels import Pixels
 from edgeface.recognition.household import update
+from edgeface.tracker import Tracker
 from edgeface.tracking.events import Event
-from edgeface.tracking.watcher import Watcher
-from edgeface.watch.config import Config
-from edgeface.watch.reloading import GalleryFile
 
 PEOPLE = [f"person{number:02}" for number in range(1, 16)]
 ENROLLED = PEOPLE[:8]
@@ -52,17 +51,17 @@ def film(pictures: Sequence[Pixels]) -> list[Frame]:
     return [Frame.of(Image.fromarray(rgb), index / FPS) for index, rgb in enumerate(noisy)]
 
 
-def measure(folder: Path, gallery: GalleryFile) -> dict[str, Counter[bool]]:
+def measure(folder: Path, gallery: Gallery) -> dict[str, Counter[bool]]:
     detector, comparer = Detector(), Comparer()
-    naming = Detector(gallery=gallery.current)
+    naming = Detector(gallery=gallery)
     counts: dict[str, Counter[bool]] = {}
 
     def note(what: str, outcome: bool) -> None:
         counts.setdefault(what, Counter())[outcome] += 1
 
-    def leaves(frames: list[Frame], names: GalleryFile | None = None) -> list[Event]:
-        watcher = Watcher(detector, Config(), gallery=names, comparer=comparer)
-        events = [event for frame in frames for event in watcher.step(frame)] + watcher.finish("end")
+    def leaves(frames: list[Frame], names: Gallery | None = None) -> list[Event]:
+        tracker = Tracker(detector, gallery=names, comparer=comparer)
+        events = [event for frame in frames for event in tracker.step(frame)] + tracker.close()
         return [event for event in events if event.kind == "leave"]
 
     def note_names(unit: str, person: str, names: set[str | None]) -> None:
@@ -98,7 +97,7 @@ def main() -> None:
             for pan, tilt in ((0, 0), (-15, 0), (15, 0), (0, -15), (0, 15)):
                 shutil.copy(file_of(folder, 1, person, pan, tilt), target)
         update(Path(scratch, "people"), Path(scratch, "people.onnx"))
-        counts = measure(folder, GalleryFile(Path(scratch, "people.onnx")))
+        counts = measure(folder, Gallery(Path(scratch, "people.onnx")))
     rows = [[what, str(count[True]), str(count.total())] for what, count in sorted(counts.items())]
     print(markdown([["", "count", "of"], *rows]))
 

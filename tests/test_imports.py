@@ -18,7 +18,7 @@ BELOW = {
     "cli": "app device training",
     "app": "watch recognition",
     "device": "watch",
-    "watch": "tracker drawing",
+    "watch": "tracker drawing orientation",
     "tracker": "tracking",
     "tracking": "detector",
     "training": "detection recognition drawing",
@@ -40,8 +40,6 @@ BELOW = {
 # An edge that the rule above does not allow: `evaluate` reports the windows that each stage leaves.
 EXCEPTIONS = {
     ("training", "edgeface.device.profiling"),
-    ("tracking", "edgeface.watch.config"),
-    ("tracking", "edgeface.watch.reloading"),
 }
 
 

@@ -14,15 +14,13 @@ from edgeface.app.recorder import Recorder
 from edgeface.app.retention import Retention
 from edgeface.common.extras import needs
 from edgeface.comparison import Comparer
-from edgeface.detector import Detector
 from edgeface.errors import ImageError
-from edgeface.gallery import Gallery
 from edgeface.watch.config import Config, StorageConfig
 from edgeface.watch.outputs.base import Output
 from edgeface.watch.outputs.store import Store
-from edgeface.watch.reloading import GalleryFile
+from edgeface.watch.reloading import DetectorFile, GalleryFile
 from edgeface.watch.service import Service
-from edgeface.watch.sources import Source, SourceError
+from edgeface.watch.sources import Source, SourceError, open_source
 from edgeface.watch.systemd import Notifier
 
 if TYPE_CHECKING:
@@ -47,7 +45,7 @@ class App:
         storage = config.storage
         self.archive = Archive(Store(storage.folder, storage.max_mb) if storage else None)
         self.gallery = _open_gallery(config)
-        self._detector = cache(Detector)  # cameras with the same settings share one
+        self._detector = cache(DetectorFile)  # cameras with the same settings share one
         self._comparer = Comparer(config.detection.threads)
         self._notifier = _SharedNotifier(self.stop)
         self._recorders: list[Recorder] = []
@@ -106,7 +104,7 @@ class App:
         assert self.gallery
         options = self.config.detection
         detector = self._detector(options.model, threshold=options.threshold, threads=options.threads)
-        return Household(self.config, self.archive, self.gallery, Faces(detector, self._comparer))
+        return Household(self.config, self.archive, self.gallery, Faces(detector.current, self._comparer))
 
     def _camera(self, config: Config, source: Source | None) -> Camera:
         options, viewfinder = config.detection, Viewfinder()
@@ -117,7 +115,7 @@ class App:
             extra.append(self._recorders[-1])
         service = Service(
             config,
-            source,
+            source or open_source(config.source),
             detector,
             self.stop,
             store=self.archive.store,
@@ -126,7 +124,7 @@ class App:
             extra=extra,
             notifier=self._notifier,
         )
-        return Camera(config, service, detector, viewfinder, self.archive.history)
+        return Camera(config, service, viewfinder, self.archive.history)
 
     def _open_history(self, storage: StorageConfig, stack: ExitStack) -> None:
         spellings = [*self.cameras, *(self.gallery.names if self.gallery else ())]
@@ -203,8 +201,6 @@ def _open_gallery(config: Config) -> GalleryFile | None:
     if not config.storage or (path and not config.page):
         return GalleryFile(path, threads) if path else None
     gallery = GalleryFile(config.gallery_path, threads, optional=True)
-    if path and gallery.current is None:
-        if path.exists():
-            Gallery(path)  # raises what is wrong with it
+    if path and not path.exists():
         log.warning("%s does not exist yet, so everyone is a stranger until they are named on the page", path)
     return gallery

@@ -7,14 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from edgeface.app.history import History
-from edgeface.detector import Detector
-from edgeface.face import Face
-from edgeface.images.frame import Frame
 from edgeface.tracking.events import Event
-from edgeface.tracking.evidence import Levels
-from edgeface.tracking.geometry import Rect
 from edgeface.tracking.portrait import encode_jpeg
-from edgeface.tracking.scene import Scene, Visitor
+from edgeface.tracking.scene import Scene
 from edgeface.tracking.settings import DetectionConfig
 from edgeface.watch.config import Config
 from edgeface.watch.outputs.base import Output
@@ -44,12 +39,10 @@ class Viewfinder(Output):
 
 
 class Camera:
-    def __init__(
-        self, config: Config, service: Service, detector: Detector, viewfinder: Viewfinder, history: History
-    ) -> None:
+    def __init__(self, config: Config, service: Service, viewfinder: Viewfinder, history: History) -> None:
         self.id, self.name, self.service = config.camera, config.camera_name, service
         self.failure: str | None = None  # why it has stopped while others go on
-        self._config, self._detector, self._viewfinder, self._history = config, detector, viewfinder, history
+        self._config, self._viewfinder, self._history = config, viewfinder, history
         self._shown: tuple[Scene, bytes, list[dict[str, Any]]] | None = None
         self._lock = threading.Lock()
 
@@ -63,11 +56,13 @@ class Camera:
         problems = {output.name: output.problem for output in self.service.outputs.all if output.problem}
         if self.failure:
             problems["source"] = self.failure
-        return {**self.service.status.health(), "problems": problems}
+        health = self.service.status.health()
+        return {**health, "problems": health["problems"] | problems}
 
     def view(self) -> tuple[bytes | None, dict[str, Any]]:
         """The latest frame as a JPEG, and the faces in that very frame."""
         status = self.service.status
+        self.service.follow_closely()
         details: dict[str, Any] = {
             "fps": round(status.fps, 1),
             "present": 0,
@@ -111,30 +106,11 @@ class Camera:
             self.id,
         )
         view = self.drawn()
-        self.service.watcher.adjust(view.ignore, view.min_size, [decoy for (decoy,) in marked if decoy])
+        self.service.adjust(view.ignore, view.min_size, [decoy for (decoy,) in marked if decoy])
 
     def _faces(self, scene: Scene) -> list[dict[str, Any]]:
         return [
-            {**face.as_dict(), "track": visitor.number, "id": visitor.id, "name": visitor.name}
+            {**visitor.face.as_dict(), "id": visitor.id}
             for visitor in scene.visits
-            if not visitor.missing and (face := self._find(visitor, scene.frame))
+            if not visitor.missing and visitor.seen == scene.frame.clock
         ]
-
-    def _find(self, visitor: Visitor, frame: Frame) -> Face | None:
-        """The watcher saves work by skipping frames, so its box may be from an earlier one."""
-        if visitor.seen == frame.clock:
-            return visitor.face
-        height, width = frame.grey.shape
-        last, size = Rect.of(visitor.face.box), visitor.face.box[3]
-        left, top, right, bottom = (last.grown(1.2 * size) & Rect(0, 0, width, height)).pixels()
-        if right <= left or bottom <= top:
-            return None
-        found = self._detector.detect(
-            frame.grey[top:bottom, left:right],
-            min_size=max(size / 1.6, 8),
-            max_size=size * 1.6,
-            threshold=Levels(self._detector.threshold).faint,
-        )
-        moved = [replace(f, box=(f.box[0] + left, f.box[1] + top, f.box[2], f.box[3])) for f in found]
-        near = [face for face in moved if math.dist(Rect.of(face.box).centre, last.centre) < 0.7 * size]
-        return max(near, key=lambda face: face.score, default=None)

@@ -35,16 +35,16 @@ class Recorder(Output):
         archive, visit = self._archive, event.id
         start = self._began.setdefault(visit, event.time.timestamp())
         end = None
-        if event.kind in ("leave", "motion"):
+        if event.kind in ("leave", "motion_end"):
             # Not from the clock, which may have jumped since.
             end = self._began.pop(visit) + event.details.get("duration", 0.0)
         else:
             archive.here.add(visit)
-        kind: Literal["face", "motion"] = "motion" if event.kind == "motion" else "face"
+        kind: Literal["face", "motion"] = "motion" if event.track is None else "face"
         name, match = event.details.get("name"), event.details.get("match")
         record = Visit(visit, kind, event.camera, start, end, name, match, track=event.track)
         # Only strangers are compared with one another.
-        signature = None if name or event.signature is None else pack(event.signature)
+        signature = None if name or event.embedding is None else pack(event.embedding)
         archive.note(
             partial(self._write, record, self._crop(event.portrait), event.portrait.decoy(), signature)
         )

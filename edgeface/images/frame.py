@@ -7,6 +7,8 @@ from functools import partial
 import numpy as np
 from PIL import Image
 
+from edgeface.images.colour import luma
+from edgeface.images.layouts import Channels, Planes
 from edgeface.images.pixels import Pixels
 
 VIDEO_BLACK = 16  # most video keeps brightness within 16 to 235, and colour within 16 to 240
@@ -27,6 +29,7 @@ class Frame:
     rgb: Callable[[], Pixels]  # costly and rarely needed, so outputs call it in their threads
     chroma: tuple[Pixels, Pixels] | None = None  # Cb and Cr of the same view, at any resolution
     black: int = 0  # the level of black in `grey`: 0 or VIDEO_BLACK
+    channels: Channels | None = None  # of a frame that came as RGB; `grey` is then its green
 
     @classmethod
     def of(cls, picture: Image.Image, clock: float) -> "Frame":
@@ -35,11 +38,32 @@ class Frame:
         chroma = np.asarray(cb), np.asarray(cr)
         return cls(np.asarray(picture.convert("L")), clock, partial(np.asarray, picture), chroma)
 
+    @classmethod
+    def viewing(cls, parts: Planes | Channels, clock: float) -> "Frame":
+        """From a caller's array, without converting it. Keep only a `copy`, since they may overwrite it."""
+
+        def rgb() -> Pixels:
+            return np.asarray(parts.picture())
+
+        if isinstance(parts, Planes):
+            return cls(parts.luma, clock, rgb, parts.chroma)
+        return cls(parts.pixels[..., parts.order.index("G")], clock, rgb, channels=parts)
+
+    def copy(self) -> "Frame":
+        """Of a frame from `viewing`."""
+        if self.channels:
+            return self.viewing(self.channels._replace(pixels=self.channels.pixels.copy()), self.clock)
+        chroma = self.chroma and (self.chroma[0].copy(), self.chroma[1].copy())
+        return self.viewing(Planes(self.grey.copy(), chroma), self.clock)
+
     def picture(self) -> Image.Image:
         return Image.fromarray(self.rgb())
 
     def cut_grey(self, left: int, top: int, right: int, bottom: int) -> Pixels:
         """A part of the picture, with levels from 0 to 255 as in a JPEG."""
+        if self.channels:
+            pixels, order = self.channels
+            return luma(Channels(pixels[top:bottom, left:right], order).picture())
         part = self.grey[top:bottom, left:right]
         return _mapped(part, _FULL_LUMA) if self.black else part
 
@@ -62,7 +86,10 @@ class Frame:
             return np.rot90(pixels, quarter_turns)[:: -1 if vflip else 1, :: -1 if hflip else 1]
 
         chroma = None if self.chroma is None else (turn(self.chroma[0]), turn(self.chroma[1]))
-        return replace(self, grey=turn(self.grey), rgb=lambda: turn(self.rgb()), chroma=chroma)
+        channels = self.channels and self.channels._replace(pixels=turn(self.channels.pixels))
+        return replace(
+            self, grey=turn(self.grey), rgb=lambda: turn(self.rgb()), chroma=chroma, channels=channels
+        )
 
 
 def _mapped(pixels: Pixels, table: bytes) -> Pixels:

@@ -1,1 +1,5 @@
-"""From frames to events: where to look, who is who, and when a visit begins and ends."""
+"""The parts of `edgeface.Tracker`. None of them has files, threads or sockets.
+
+`scanner` decides where to run the detector, and `association` assigns its faces to `tracks`. `smoothing`
+follows a face between those detections, and `movement` follows callers who show none.
+"""

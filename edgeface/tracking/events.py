@@ -35,7 +35,9 @@ class Event:
     id: str | None = None  # of the visit, or of a `motion`, for good
     camera: str = ONLY_CAMERA
     url: str | None = None  # of the visit's page
-    signature: NDArray[np.float32] | None = None  # the face as a unit vector, pooled over the visit
+    model: str | None = None  # the digest of the detector's file
+    gallery: str | None = None  # and of the gallery's
+    embedding: NDArray[np.float32] | None = None  # of the face, pooled over the visit; shorter if it is poor
     clip: Future[Path | None] | None = None  # the clip that the visit is in, once it has ended
 
     def as_dict(self) -> dict[str, Any]:
@@ -50,12 +52,13 @@ class Event:
         position = {} if self.position is None else {"position": round(self.position, 3)}
         files = {}
         # A visit's first snapshots are soon replaced, and no alert should wait for them.
-        for key, promise in self.files.items() if self.kind in ("leave", "motion") else ():
+        for key, promise in self.files.items() if self.kind in ("leave", "motion", "motion_end") else ():
             with suppress(TimeoutError):
                 if path := promise.result(max(0.0, self.made + FILE_WAIT - time.monotonic())):
                     files[key] = str(path)
         links = files | ({"url": self.url} if self.url else {})
-        return {**record, **position, "count": self.count, **self.details, **links, "format": FORMAT}
+        origin = {"model": self.model, "gallery": self.gallery, "format": FORMAT}
+        return {**record, **position, "count": self.count, **self.details, **links, **origin}
 
     def as_json(self) -> str:
         return json.dumps(self.as_dict())

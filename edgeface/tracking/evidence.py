@@ -11,7 +11,7 @@ MISS = -FAINT / (1 - FAINT)  # the weight of a look that finds nothing
 
 
 @dataclass(frozen=True, slots=True)
-class Levels:
+class ScoreLevels:
     threshold: float
 
     @property

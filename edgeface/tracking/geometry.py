@@ -1,8 +1,11 @@
-"""Rectangles by their edges, in pixels."""
+"""Rectangles by their edges, and faces moved from one picture to another, in pixels."""
 
 from typing import NamedTuple
 
+from edgeface.face import Face
+
 Box = tuple[float, float, float, float]  # x, y, width, height, as in Face
+_MIRRORED_LANDMARKS = (1, 0, 2, 4, 3)  # the eyes change places, and so do the corners of the mouth
 
 
 class Rect(NamedTuple):
@@ -69,3 +72,15 @@ class Rect(NamedTuple):
     def __or__(self, other: "Rect") -> "Rect":
         (a, b, c, d), (e, f, g, h) = self, other
         return Rect(min(a, e), min(b, f), max(c, g), max(d, h))
+
+
+def transformed(face: Face, dx: float, dy: float, across: float = 1.0, down: float = 1.0) -> Face:
+    """The face scaled and then shifted. A negative `across` mirrors it."""
+    x, y, width, height = face.box
+    box = min(x * across, (x + width) * across) + dx, y * down + dy, width * abs(across), height * down
+    points = face.landmarks and tuple([(x * across + dx, y * down + dy) for x, y in face.landmarks])
+    yaw, roll = face.yaw, face.roll
+    if across < 0:
+        yaw, roll = -yaw, roll and -roll
+        points = points and tuple(points[index] for index in _MIRRORED_LANDMARKS)
+    return Face(box, face.score, yaw, landmarks=points, pitch=face.pitch, roll=roll)

@@ -1,6 +1,7 @@
 """The motion gate: which parts of the frame differ from the last frame that was searched."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,60 +27,69 @@ class MotionGate:
         self._step = max(1, round(min_size / (2 * SAMPLES)))
         self._cell = self._step * SAMPLES
         self._threshold = threshold
-        self._height, self._width = grey.shape
         self._adopt(self._thumbnail(grey))
-        self._watched = self._outside(ignored)
+        self._watched = outside(ignored, grey.shape, self._cell)
 
     def moved(self, grey: Pixels, known: Sequence[Rect] = ()) -> list[Rect]:
         """Rectangles around what moved, or none if it all lies in `known` or is a change of exposure."""
         cells = self._thumbnail(grey)
         difference = np.abs(cells - self._reference)
         changed = (difference > self._level) & self._watched
-        unknown = self._outside(known)
+        if not changed.any():
+            return []
+        unknown = outside(known, grey.shape, self._cell)
         if not (changed & unknown).any():
             return []
-        gain = (max(_median(cells), 0) + 1) / (self._brightness + 1)
+        gain = (max(rough_median(cells), 0) + 1) / (self._brightness + 1)
         unexplained = np.abs(cells - np.minimum(self._reference * np.float32(gain), self._white))
         # Noise differs from one cell to the next, and a change that fills the frame mostly does not.
         # The median step, which was rounded down, is about one deviation.
         change = (
             cells - self._reference if abs(gain - 1) < 0.02 else cells - self._reference * np.float32(gain)
         )
-        noise = 5.5 * (_median(np.abs(np.diff(change.ravel()))) + 0.5)
+        noise = 5.5 * (rough_median(np.abs(np.diff(change.ravel()))) + 0.5)
         level = max(self._level, min(noise, 3 * self._threshold))
         changed &= (difference > level) & (unexplained > level)
         if not (changed & unknown).any():
             return []
         self._adopt(cells)
-        return [Rect(*(edge * self._cell for edge in cluster)) for cluster in _clusters(changed)]
-
-    def _outside(self, rects: Sequence[Rect]) -> NDArray[np.bool_]:
-        outside = np.ones(self._reference.shape, bool)
-        for rect in rects:
-            left, top, right, bottom = (max(0, round(edge / self._cell)) for edge in rect)
-            # The last cell may reach past the frame, and so past a rectangle that ends at the border.
-            right += rect.right >= self._width - 1
-            bottom += rect.bottom >= self._height - 1
-            outside[top:bottom, left:right] = False
-        return outside
+        return [Rect(*(edge * self._cell for edge in cluster)) for cluster in clusters(changed)]
 
     def _thumbnail(self, grey: Pixels) -> NDArray[np.float32]:
-        spread = np.ascontiguousarray(grey[:: self._step, :: self._step])
-        return np.asarray(Image.fromarray(spread).reduce(SAMPLES), np.float32) - self._black
+        return cell_means(grey, self._step) - self._black
 
     def _adopt(self, cells: NDArray[np.float32]) -> None:
         self._reference = cells
-        self._brightness = max(_median(cells), 0)
+        self._brightness = max(rough_median(cells), 0)
         self._level = self._threshold * min(1.0, max(0.3, self._brightness / NORMAL_BRIGHTNESS))
 
 
-def _median(cells: NDArray[np.float32]) -> float:
+def cell_means(grey: Pixels, step: int) -> NDArray[np.float32]:
+    """The picture in cells of SAMPLES x SAMPLES pixels, which lie `step` apart."""
+    spread = grey[::step, ::step]
+    buffer: Any = np.ascontiguousarray(spread)
+    cells = Image.frombuffer("L", spread.shape[::-1], buffer, "raw", "L", 0, 1).reduce(SAMPLES)
+    return np.ndarray(cells.size[::-1], np.uint8, cells.tobytes()).astype(np.float32)
+
+
+def outside(rects: Sequence[Rect], shape: tuple[int, ...], cell: int) -> NDArray[np.bool_]:
+    """Which cells of a picture of this shape lie in none of the rectangles."""
+    height, width = shape
+    mask = np.ones((-(-height // cell), -(-width // cell)), bool)
+    for rect in rects:
+        left, top, right, bottom = (max(0, round(edge / cell)) for edge in rect)
+        # The last cell may reach past the frame, and so past a rectangle that ends at the border.
+        mask[top : bottom + (rect.bottom >= height - 1), left : right + (rect.right >= width - 1)] = False
+    return mask
+
+
+def rough_median(cells: NDArray[np.float32]) -> float:
     """Of a seventh of the cells, which is close enough and much quicker."""
     some = np.sort(cells.ravel()[::7])
     return float(some[some.size // 2])
 
 
-def _clusters(mask: NDArray[np.bool_]) -> Iterator[tuple[int, int, int, int]]:
+def clusters(mask: NDArray[np.bool_]) -> Iterator[tuple[int, int, int, int]]:
     """Left, top, right and bottom of each group of cells, split at empty columns and then at empty rows."""
     for left, right in _runs(mask.max(axis=0)):
         for top, bottom in _runs(mask[:, left:right].max(axis=1)):

@@ -1,7 +1,7 @@
-"""Naming a visit from its best views together, with a gallery that may be replaced at any time."""
+"""Naming a visit from its best views together."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from edgeface.comparison import View
@@ -24,31 +24,49 @@ class Naming:
     name: str | None = None
     match: float | None = None
     announced: bool = False
+    pinned: bool = False  # a user has given the name, or taken it away, and no gallery changes that
     _pool: list[View] = field(default_factory=list)
     _added: float = -math.inf
     _usable_since: float = math.inf
     _reopens_at: float = 0.0  # the worth of a view
+    _undecided: bool = False  # deciding again may give another answer
+    _retries: int = 0  # views still to be taken of a stranger, for a new gallery
+
+    @property
+    def wants_views(self) -> bool:
+        """Whether every look at the face should be used for its name."""
+        return not (self.name or self.pinned) and (not self.announced or self._retries > 0)
 
     def add(self, view: View, clock: float, gallery: Gallery) -> None:
-        if self.name or view.face.box[3] < gallery.min_size:
+        if self.name or self.pinned or view.face.box[3] < gallery.min_size:
             return
         if clock - self._added >= APART:
             self._pool = sorted([*self._pool, view], key=_worth, reverse=True)[:POOLED]
-            self._added = clock
+            self._added, self._retries, self._undecided = clock, self._retries - 1, True
         # A friend who is far off or looking away goes unnamed too, so that is no sign of a stranger.
         if abs(view.face.yaw) <= PROFILE_DEGREES:
             self._usable_since = min(self._usable_since, clock)
 
     def decide(
-        self, gallery: Gallery | None, now: float, began: float, taken: Collection[str | None]
+        self,
+        gallery: Gallery | None,
+        now: float,
+        began: float,
+        taken: Collection[str | None],
+        renamed: Mapping[str, str | None],
     ) -> bool:
-        """True when there is first something to announce. `now` is infinite once no more views will come."""
-        if self.name:
-            return False
+        """True when there is first something to announce. `now` is infinite once no more views will come.
+
+        `renamed` holds the gallery's names that have since been changed or forgotten.
+        """
+        if self.name or self.pinned:
+            news, self.announced = not self.announced, True
+            return news
         due = not self.announced and now >= min(self._usable_since + PATIENCE, began + LONGEST_WAIT)
         enough = len(self._pool) >= VIEWS_FOR_NAME and _worth(self._pool[0]) >= self._reopens_at
-        if gallery and (due or enough):
+        if gallery and (due or (enough and self._undecided)):
             name, match = gallery.decide(self._pool)
+            name, self._undecided = name and renamed.get(name, name), bool(name)
             if name and match and name not in taken:
                 self.name, self.match = name, match.score
             elif self._pool and (due or self.announced):
@@ -57,11 +75,19 @@ class Naming:
         self.announced |= news
         return news
 
-    def start_over(self, names: Collection[str]) -> None:
+    def start_over(self, names: Collection[str | None]) -> None:
         """With another gallery, which may have forgotten the person or have just met them."""
         self._pool, self._usable_since, self._reopens_at = [], math.inf, 0.0
-        if self.name not in names:
+        self._retries = VIEWS_FOR_NAME
+        if self.name not in names and not self.pinned:
             self.name = self.match = None
+
+    def pin(self, name: str | None) -> None:
+        self.name, self.match, self.pinned = name, None, True
+
+    def rename(self, old: str, new: str | None) -> None:
+        if self.name == old:
+            self.name, self.match = new, self.match if new else None
 
 
 def _worth(view: View) -> float:

@@ -19,17 +19,24 @@ class Portrait:
     frame: Frame
     face: Face | None = None  # None for movement without a face
     neighbours: tuple[Face, ...] = ()
+    clarity: float = 1.0  # the embedding network's quality of the face, once it has been asked
+    roll: float = 0.0  # by that network's landmarks, for a detector that gives none
 
     @property
     def quality(self) -> float:
-        """Higher for a large, clear face that looks at the camera and is not cut by the border."""
+        """Higher for a large, clear, upright face that looks at the camera and is not cut by the border."""
         if self.face is None:
             return 0.0
         height, width = self.frame.grey.shape
         room = Rect.of(self.face.box).grown(0.15 * self.face.box[3])
         inside = (room & Rect(0, 0, width, height)).area / room.area
-        frontal = math.cos(math.radians(0.8 * self.face.yaw))
-        return self.face.box[3] * self.face.score * (frontal * inside) ** 2
+        angles = (
+            0.8 * self.face.yaw,
+            0.8 * (self.face.pitch or 0),
+            min(1.5 * abs(self.face.roll or self.roll), 85),
+        )
+        frontal = math.prod(math.cos(math.radians(angle)) for angle in angles)
+        return self.face.box[3] * self.face.score * self.clarity * (frontal * inside) ** 2
 
     def bounds(self) -> Rect:
         """Head and shoulders, short of any other face, so that the picture can be enrolled."""
@@ -50,7 +57,7 @@ class Portrait:
         return bounds
 
     def decoy(self) -> bytes:
-        """What `Watcher.adjust` takes to start no more visits for this thing. Empty without a face."""
+        """What `Tracker.adjust` takes to start no more visits for this thing. Empty without a face."""
         return decoys.describe(self.frame, self.face) if self.face else b""
 
     def jpeg(self, whole_frame: bool = False) -> bytes:

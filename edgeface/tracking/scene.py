@@ -18,8 +18,10 @@ class Visitor:
 
 @dataclass(frozen=True, slots=True)
 class Scene:
-    """A frame and what the watcher made of it, for the outputs that take pictures."""
+    """A frame and what the tracker made of it, for the outputs that take pictures."""
 
     frame: Frame
     visits: tuple[Visitor, ...]
     moving: bool
+    fresh: bool = False  # whether every face in sight was followed to this very frame
+    movement: str | None = None  # the id of the visit without a face that is in progress

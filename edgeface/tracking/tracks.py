@@ -1,15 +1,25 @@
-"""One person, or one thing that may be a face, over time."""
+"""One person, or one thing that may be a face, over time.
+
+    CANDIDATE -> VISIBLE <-> HELD <-> LOST       and from LOST straight back to VISIBLE
+        |           ^
+        +-> REFLECTION
+
+A visit begins on the way to VISIBLE. Only `association` moves a track from one state to another.
+"""
 
 import math
 import os
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from edgeface.face import Face
 from edgeface.tracking.appearance import Thumbnail
-from edgeface.tracking.geometry import Rect
-from edgeface.tracking.identity import Looks
+from edgeface.tracking.attention import Attention
+from edgeface.tracking.geometry import Rect, transformed
+from edgeface.tracking.identity import Identity
 from edgeface.tracking.naming import Naming
 from edgeface.tracking.portrait import Portrait
+from edgeface.tracking.smoothing import Smoother
 
 COAST_SECONDS = 1.0  # how long a lost face is assumed to keep its speed
 
@@ -18,31 +28,23 @@ def new_id() -> str:
     return os.urandom(8).hex()
 
 
-@dataclass(eq=False, slots=True)
-class Track:
-    """A candidate while `number` is 0, and a visit from then on."""
+class State(Enum):
+    CANDIDATE = auto()  # not yet seen often enough to count as a face
+    REFLECTION = auto()  # a visitor's image in a mirror or in glass
+    VISIBLE = auto()  # the detector found it when it last looked
+    HELD = auto()  # the detector did not, but the head still looks the same
+    LOST = auto()  # out of sight; the visit ends unless it comes back
+
+
+@dataclass(slots=True)
+class Position:
+    """Where the detector last saw a face, and where that face is heading."""
 
     face: Face
-    began: float
-    seen: float  # when the detector last saw it
-    best: Portrait
-    last_clear: tuple[Thumbnail, Rect]  # the head and its place at the last sighting that was not faint
-    evidence: float
-    number: int = 0
-    id: str = field(default_factory=new_id)
-    looks: int = 1
-    misses: int = 0  # looks in a row in which the detector saw nothing
-    missing_since: float | None = None
+    seen: float  # the clock of that frame
+    head: Thumbnail  # at the last detection that was not faint
+    head_rect: Rect  # where that was taken
     velocity: tuple[float, float] = (0.0, 0.0)  # pixels a second
-    facing_since: float | None = None
-    has_faced: bool = False
-    known: Looks = field(default_factory=Looks)
-    checked: float = -math.inf  # when its face was last compared
-    checked_head: Thumbnail | None = None  # as it was then; None asks for a check at once
-    best_tried: float = 0.0  # the highest quality of a portrait that was checked
-    in_doubt: bool = False  # someone else may have taken its place since a check last passed
-    disputed: bool = False  # it has refused the face in its place
-    naming: Naming = field(default_factory=Naming)
 
     @property
     def rect(self) -> Rect:
@@ -53,7 +55,7 @@ class Track:
         return self.face.box[3]
 
     @property
-    def head(self) -> Rect:
+    def surroundings(self) -> Rect:
         return self.rect.grown(0.5 * self.size)
 
     @property
@@ -72,5 +74,57 @@ class Track:
         pixels = min(math.dist(centre, self.rect.centre), math.dist(centre, self.expected(now).centre))
         return pixels / max(self.size, face.box[3])
 
-    def growth(self, face: Face) -> float:
+    def size_ratio(self, face: Face) -> float:
         return max(self.size / face.box[3], face.box[3] / self.size)
+
+    def move_to(self, face: Face, now: float) -> None:
+        if seconds := now - self.seen:
+            (x, y), (old_x, old_y), (vx, vy) = Rect.of(face.box).centre, self.rect.centre, self.velocity
+            weight = 1 / (seconds + 0.1)  # boxes jitter, so a step over a short time counts for less
+            self.velocity = (0.1 * vx + x - old_x) * weight, (0.1 * vy + y - old_y) * weight
+        self.face, self.seen = face, now
+
+    def rescale(self, across: float, down: float) -> None:
+        self.face = transformed(self.face, 0, 0, across, down)
+        self.velocity = self.velocity[0] * across, self.velocity[1] * down
+        self.head_rect = self.head_rect.scaled(across, down)
+
+
+@dataclass(eq=False, slots=True)
+class Visit:
+    """What the tracker reports of a track, from its `enter` on."""
+
+    number: int
+    id: str
+    began: float
+    attention: Attention
+    smoother: Smoother | None = None  # while the face is followed on every frame
+
+
+@dataclass(eq=False, slots=True)
+class Track:
+    """What the detector's looks have shown of a face."""
+
+    position: Position
+    began: float
+    best: Portrait
+    evidence: float  # that a candidate is a face
+    state: State = State.CANDIDATE
+    looks: int = 1
+    misses: int = 0  # looks in a row in which the detector saw nothing
+    lost_at: float = math.inf
+    identity: Identity = field(default_factory=Identity)
+    naming: Naming = field(default_factory=Naming)
+
+    @property
+    def is_visit(self) -> bool:
+        return self.state is not State.CANDIDATE and self.state is not State.REFLECTION
+
+    def show(self) -> None:
+        self.state, self.misses, self.lost_at = State.VISIBLE, 0, math.inf
+
+    def hold(self) -> None:
+        self.state, self.lost_at, self.position.velocity = State.HELD, math.inf, (0.0, 0.0)
+
+    def lose(self, when: float) -> None:
+        self.state, self.lost_at = State.LOST, min(self.lost_at, when)

@@ -1,4 +1,4 @@
-"""How the watcher is doing, for the page, its health check and its metrics."""
+"""How a camera is doing, for the page, its health check and its metrics."""
 
 import time
 from collections import Counter, deque
@@ -11,7 +11,11 @@ class Status:
     """The frame loop writes it and other threads read it."""
 
     source_up: bool = False
-    behind: str | None = None  # how the watcher has lately failed to keep up with a live source
+    behind: str | None = None  # how the service has lately failed to keep up with a live source
+    model: str | None = None  # the digests of the files in use
+    gallery: str | None = None
+    problems: dict[str, str] = field(default_factory=dict)  # of "source", "model" and "gallery"
+    hint: str | None = None  # a setting that seems to be wrong
     frames: int = 0
     skipped_frames: int = 0
     scans: int = 0
@@ -33,7 +37,16 @@ class Status:
             "source_up": self.source_up,
             "behind": self.behind,
             "skipped_frames": self.skipped_frames,
+            "model": self.model,
+            "gallery": self.gallery,
+            "hint": self.hint,
+            "problems": dict(self.problems),
         }
+
+    def report(self, part: str, problem: str | None) -> None:
+        """Set or clear a problem. The dictionary is replaced, since other threads may be reading it."""
+        if self.problems.get(part) != problem:
+            self.problems = {key: text for key, text in {**self.problems, part: problem}.items() if text}
 
     @property
     def fps(self) -> float:

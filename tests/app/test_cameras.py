@@ -119,8 +119,7 @@ def test_a_missing_gallery_is_an_error_unless_the_page_can_make_it(folder, tmp_p
     with_page = load_config(None, settings | {"storage.folder": folder, "page.port": 0})
     assert App(with_page).gallery.names == ()
     (tmp_path / "people.onnx").write_bytes(b"damaged")
-    with pytest.raises(ModelError, match=r"people\.onnx"):
-        App(with_page)
+    assert "people.onnx: not an ONNX file" in App(with_page).health()["problems"]["gallery"]
 
 
 def test_the_demo_shows_visits_and_leaves_nothing(tmp_path, monkeypatch, until):

@@ -17,8 +17,8 @@ import numpy as np
 import pytest
 from picamera2 import Picamera2
 
+from edgeface.app.application import App
 from edgeface.watch.config import SourceConfig, load_config
-from edgeface.watch.service import Service
 from edgeface.watch.sources import SourceError, open_source
 
 
@@ -47,16 +47,14 @@ def serve():
     running = []
 
     def serve(settings=None):
-        service = Service(
-            load_config(None, {"source.timeout": 1, "events.leave_after": 0.5, **(settings or {})})
-        )
-        running.append((service, threading.Thread(target=service.run)))
+        app = App(load_config(None, {"source.timeout": 1, "events.leave_after": 0.5, **(settings or {})}))
+        running.append((app, threading.Thread(target=app.run)))
         running[-1][1].start()
-        return service.status
+        return app.cameras["camera"].service.status
 
     yield serve
-    for service, thread in running:
-        service.stop.set()
+    for app, thread in running:
+        app.stop.set()
         thread.join()
 
 

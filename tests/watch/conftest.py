@@ -14,16 +14,18 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from edgeface import Detector
+from edgeface import Detector, Tracker
+from edgeface.comparison import Comparer
 from edgeface.face import Face
 from edgeface.images.frame import Frame
 from edgeface.images.video import read_frames
 from edgeface.tracking.events import Event
 from edgeface.tracking.portrait import Portrait
-from edgeface.tracking.watcher import Watcher
 from edgeface.watch.config import load_config
+from edgeface.watch.reloading import DetectorFile, GalleryFile
 from edgeface.watch.service import Service
-from edgeface.watch.sources import Source
+from edgeface.watch.sources import Source, open_source
+from edgeface.watch.systemd import Notifier
 
 FPS = 12.5
 SIZE = (480, 270)
@@ -80,14 +82,41 @@ def nobody(clip):
     return clip("no-faces")[0]
 
 
+@pytest.fixture(scope="session")
+def comparer():
+    return Comparer()
+
+
+@pytest.fixture(scope="session")
+def make_service(comparer):
+    """A camera's service with its outputs, but without the app's history and page."""
+    models = cache(DetectorFile)
+
+    def make(settings=None, source=None):
+        config = load_config(None, settings)
+        return Service(
+            config,
+            source or open_source(config.source),
+            models(config.detection.model),
+            threading.Event(),
+            store=None,
+            gallery=config.detection.gallery and GalleryFile(config.detection.gallery),
+            comparer=comparer,
+            extra=(),
+            notifier=Notifier(),
+        )
+
+    return make
+
+
 @pytest.fixture
-def play(detector):
+def play(detector, comparer):
     """The events that frames give, as dictionaries."""
 
-    def play(frames, settings=None, fps=FPS, gallery=None):
-        watcher = Watcher(detector, load_config(None, settings), gallery=gallery)
-        events = [e for index, rgb in enumerate(frames) for e in watcher.step(as_frame(rgb, index / fps))]
-        return [event.as_dict() for event in events + watcher.finish("end")]
+    def play(frames, fps=FPS, **settings):
+        tracker = Tracker(detector, comparer=comparer, **settings)
+        events = [e for index, rgb in enumerate(frames) for e in tracker.step(as_frame(rgb, index / fps))]
+        return [event.as_dict() for event in events + tracker.close()]
 
     return play
 
@@ -151,13 +180,12 @@ class Studio(Source):
 
 
 @pytest.fixture
-def serve(detector):
+def serve(make_service):
     """Starts the service in a thread, on a Studio."""
     running = []
 
     def serve(showing, settings=None):
-        config = load_config(None, {"events.leave_after": 0.4, **(settings or {})})
-        service = Service(config, Studio(showing), detector)
+        service = make_service({"events.leave_after": 0.4, **(settings or {})}, Studio(showing))
         running.append((service, threading.Thread(target=service.run)))
         running[-1][1].start()
         wait_until(lambda: any(output.name == "stdout" for output in service.outputs.all))

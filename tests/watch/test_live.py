@@ -15,8 +15,7 @@ import pytest
 from PIL import Image
 
 from edgeface.images.frame import Frame
-from edgeface.watch.config import SourceConfig, load_config
-from edgeface.watch.service import Service
+from edgeface.watch.config import SourceConfig
 from edgeface.watch.sources import Source, SourceError, live, open_source
 from edgeface.watch.sources.live import DeviceHung, LiveReader, Lost
 
@@ -104,7 +103,7 @@ def test_falling_behind_shows_in_the_health(serve, nobody, until, monkeypatch):
     service = serve(nobody)
     until(lambda: service.status.frames)
     monkeypatch.setattr(live, "LATE", 0.05)
-    monkeypatch.setattr(service.watcher, "step", lambda frame: time.sleep(0.2) or [])
+    monkeypatch.setattr(service.tracker, "step", lambda frame, **_: time.sleep(0.2) or [])
     until(lambda: service.status.health()["behind"])
     assert service.status.health()["skipped_frames"] > 0
 
@@ -201,13 +200,12 @@ def test_retries_back_off(monkeypatch, until):
     assert reader.next(0) == Lost("absent")
 
 
-def test_hls_segments_of_six_seconds_lose_no_visit(film, one_face, nobody, detector, tmp_path, until):
+def test_hls_segments_of_six_seconds_lose_no_visit(film, one_face, nobody, make_service, tmp_path, until):
     visit = [nobody] * 55 + [one_face] * 15 + [nobody] * 5
     film(visit * 3, "door.m3u8", options={"hls_time": "6", "hls_list_size": "0"})
     handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
     with running(ThreadingHTTPServer(("127.0.0.1", 0), handler)) as port:
-        config = load_config(None, {"source.input": f"http://127.0.0.1:{port}/door.m3u8"})
-        service = Service(config, detector=detector)
+        service = make_service({"source.input": f"http://127.0.0.1:{port}/door.m3u8"})
         thread = threading.Thread(target=service.run)
         thread.start()
         try:

@@ -1,6 +1,10 @@
 """Names, and whose face a visit is."""
 
+import hashlib
 import io
+import itertools
+import json
+import math
 import shutil
 from pathlib import Path
 
@@ -10,12 +14,13 @@ from click.testing import CliRunner
 from PIL import Image
 
 from edgeface.cli import main
+from edgeface.detector import SHIPPED_MODEL
+from edgeface.gallery import Gallery
 from edgeface.images.frame import Frame
-from edgeface.tracking.watcher import Watcher
-from edgeface.watch.config import load_config
+from edgeface.tracker import Tracker
+from edgeface.watch import reloading
 from edgeface.watch.outputs.lines import describe
-from edgeface.watch.reloading import GalleryFile
-from edgeface.watch.service import Service
+from edgeface.watch.sources import Source
 
 NAME = "Zoë 李"
 FPS = 12.5
@@ -23,11 +28,11 @@ WALL = np.full((270, 480, 3), 170, np.uint8)
 
 
 @pytest.fixture(scope="module")
-def galleries(tmp_path_factory, videos, clip, detector):
+def galleries(tmp_path_factory, videos, clip, make_service):
     """Of the man in `two-people`, and of the signer from a snapshot that watch took."""
     folder = tmp_path_factory.mktemp("galleries")
     settings = {"source.input": str(videos / "signer.mkv"), "storage.folder": folder / NAME}
-    Service(load_config(None, settings), detector=detector).run()
+    make_service(settings).run()
     (folder / NAME / "snapshots").rename(folder / NAME / NAME)
     (folder / "Ben" / "Ben").mkdir(parents=True)
     for index in (1, 4):
@@ -75,9 +80,9 @@ def follow(detector, heads):
         return min(error, key=error.get)
 
     def follow(frames, gallery=None):
-        watcher = Watcher(detector, load_config(), gallery=gallery and GalleryFile(gallery))
+        tracker = Tracker(detector, gallery=gallery)
         frames = (Frame.of(Image.fromarray(rgb), index / FPS) for index, rgb in enumerate(frames))
-        events = [event for frame in frames for event in watcher.step(frame)] + watcher.finish("end")
+        events = [event for frame in frames for event in tracker.step(frame)] + tracker.close()
         return [(e.kind, e.track, e.details["name"], shown(e.portrait)) for e in events]
 
     return follow
@@ -150,9 +155,7 @@ def test_identified_comes_once_and_the_name_stays_with_the_visit(watch, videos, 
 
 @pytest.mark.parametrize("fps", [1, FPS])
 def test_a_stranger_is_announced_within_two_seconds_of_a_usable_face(play, one_face, galleries, fps):
-    events = play(
-        [WALL] * 2 + [one_face] * round(5 * fps), fps=fps, gallery=GalleryFile(galleries / "Ben.onnx")
-    )
+    events = play([WALL] * 2 + [one_face] * round(5 * fps), fps=fps, gallery=galleries / "Ben.onnx")
     assert [(e["event"], e["name"]) for e in events] == [
         ("enter", None),
         ("identified", None),
@@ -162,7 +165,7 @@ def test_a_stranger_is_announced_within_two_seconds_of_a_usable_face(play, one_f
 
 
 def test_a_short_visit_is_identified_before_it_leaves(play, heads, galleries):
-    events = play([scene((heads["Ben"], 160))] * 4, gallery=GalleryFile(galleries / "Ben.onnx"))
+    events = play([scene((heads["Ben"], 160))] * 4, gallery=galleries / "Ben.onnx")
     assert [(e["event"], e["name"]) for e in events] == [
         ("enter", None),
         ("identified", "Ben"),
@@ -172,44 +175,114 @@ def test_a_short_visit_is_identified_before_it_leaves(play, heads, galleries):
 
 def test_one_name_goes_to_one_of_two_alike_faces(play, heads, galleries):
     twins = scene((heads["Ben"], 0), (heads["Ben"], 320))
-    events = play([twins] * 30, gallery=GalleryFile(galleries / "Ben.onnx"))
+    events = play([twins] * 30, gallery=galleries / "Ben.onnx")
     assert sorted(str(e["name"]) for e in events if e["event"] == "leave") == ["Ben", "None"]
 
 
 def test_a_gallery_of_format_1_still_names(play, format_1, rgb):
-    gallery = GalleryFile(format_1 / "gallery.onnx")
+    gallery = Gallery(format_1 / "gallery.onnx")
     names = {e["name"] for e in play([rgb] * 25, gallery=gallery) if e["event"] == "identified"}
     assert names - {None}
     assert names <= {*gallery.names, None}
 
 
-def test_a_replaced_gallery_is_picked_up_and_a_broken_one_is_not(play, clip, galleries, tmp_path, caplog):
-    path, visit, gap = tmp_path / "people.onnx", clip("signer")[:1] * 15, [WALL] * 40
-    shutil.copy(galleries / "Ben.onnx", path)
-    gallery = GalleryFile(path)
+@pytest.fixture
+def changing(make_service, tmp_path, galleries, capsys):
+    """The events of a service on Ben's gallery. A function among the frames is called with the service."""
 
-    def frames():
-        yield from visit + gap
-        shutil.copy(galleries / f"{NAME}.onnx", path)
-        gallery.refresh()
-        yield from visit + gap
-        path.write_text("half a file")
-        gallery.refresh()
-        yield from visit
+    class Script(Source):
+        label, live = "script", False
 
-    events = play(frames(), gallery=gallery)
-    assert [event["name"] for event in events if event["event"] == "identified"] == [None, NAME, NAME]
-    assert caplog.text.count("keeping the gallery in use") == 1
+        def __init__(self, items):
+            self.items, self.service = items, None
 
+        def frames(self):
+            clock = itertools.count(0, 1 / FPS)
+            for item in self.items:
+                if callable(item):
+                    item(self.service)
+                else:
+                    yield Frame.of(Image.fromarray(item), next(clock))
 
-def test_someone_forgotten_during_their_visit_leaves_without_a_name(play, heads, galleries, tmp_path):
-    gallery = GalleryFile(tmp_path / "people.onnx", optional=True)
-
-    def frames():
+    def run(items):
         shutil.copy(galleries / "Ben.onnx", tmp_path / "people.onnx")
-        gallery.refresh()
-        yield from [scene((heads["Ben"], 160))] * 20
-        (tmp_path / "people.onnx").unlink()
-        gallery.refresh()
+        shutil.copy(SHIPPED_MODEL, tmp_path / "model.onnx")
+        files = {"detection.gallery": tmp_path / "people.onnx", "detection.model": tmp_path / "model.onnx"}
+        script = Script(items)
+        script.service = make_service({"json": True, **files}, script)
+        script.service.run()
+        return [json.loads(line) for line in capsys.readouterr().out.splitlines()]
 
-    assert [event["name"] for event in play(frames(), gallery=gallery)] == [None, "Ben", None]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(reloading, "POLLS_A_SECOND", math.inf)
+        yield run
+
+
+def sha(data):
+    return hashlib.sha256(data).hexdigest()[:12]
+
+
+def test_a_replaced_gallery_is_picked_up_and_a_broken_one_is_a_problem(changing, clip, galleries, tmp_path):
+    path, visit, gap = tmp_path / "people.onnx", clip("signer")[:1] * 15, [WALL] * 40
+    old, new = ((galleries / f"{name}.onnx").read_bytes() for name in ("Ben", NAME))
+    health = []
+    replaced = [lambda _: path.write_bytes(new), *visit, *gap]
+    broken = [lambda _: path.write_text("half a file"), *visit]
+    events = changing([*visit, *gap, *replaced, *broken, lambda s: health.append(s.status.health())])
+    named = [(e["name"], e["gallery"]) for e in events if e["event"] == "identified"]
+    assert named == [(None, sha(old)), (NAME, sha(new)), (NAME, sha(new))]
+    assert health[0]["problems"] == {"gallery": f"{path}: not an ONNX file"}
+    assert health[0]["gallery"] == sha(new)
+
+
+def test_a_replaced_model_takes_over_within_the_visit_and_a_bad_one_does_not(
+    changing, one_face, format_1, tmp_path
+):
+    path, health = tmp_path / "model.onnx", []
+    old, new = SHIPPED_MODEL.read_bytes(), (format_1 / "detector.onnx").read_bytes()
+    steps = [one_face] * 6
+    for data in (old[:5000], new):
+        steps += [lambda _, data=data: path.write_bytes(data), *[one_face] * 6]
+        steps += [lambda service: health.append(service.status.health())]
+    events = [event for event in changing(steps) if event["event"] != "identified"]
+    assert [(e["event"], e["model"]) for e in events] == [("enter", sha(old)), ("leave", sha(new))]
+    assert (health[0]["model"], list(health[0]["problems"])) == (sha(old), ["model"])
+    assert "truncated" in health[0]["problems"]["model"]
+    assert (health[1]["model"], health[1]["problems"]) == (sha(new), {})
+
+
+def test_someone_whom_a_new_gallery_lacks_leaves_without_a_name(changing, heads, galleries, tmp_path):
+    def enrol_another(_):
+        shutil.copy(galleries / f"{NAME}.onnx", tmp_path / "people.onnx")
+
+    ben = [scene((heads["Ben"], 160))]
+    assert [event["name"] for event in changing(ben * 20 + [enrol_another] + ben)] == [None, "Ben", None]
+
+
+def test_a_stranger_who_is_enrolled_during_a_still_visit_gets_the_name(changing, clip, galleries, tmp_path):
+    def enrol_her(_):
+        shutil.copy(galleries / f"{NAME}.onnx", tmp_path / "people.onnx")
+
+    visit = clip("signer")[:1] * 25
+    assert [event["name"] for event in changing([*visit, enrol_her, *visit])] == [None, None, NAME]
+
+
+@pytest.mark.parametrize("new", ["Benjamin", None])
+def test_renaming_and_forgetting_hold_while_the_gallery_is_behind(changing, heads, new):
+    ben = [scene((heads["Ben"], 160))] * 20
+    events = changing([*ben, lambda service: service.rename("Ben", new), *[WALL] * 40, *ben])
+    assert [event["name"] for event in events] == [None, "Ben", new, None, new, new]
+
+
+@pytest.mark.parametrize("name", ["Cleo", None])
+def test_a_corrected_visit_keeps_its_name_through_a_new_gallery(changing, heads, galleries, tmp_path, name):
+    ben = [scene((heads["Ben"], 160))] * 20
+
+    def correct(service):
+        (visitor,) = service.tracker.scene(Frame.of(Image.fromarray(WALL), 0)).visits
+        assert service.set_name(visitor.id, name)
+        assert not service.set_name("gone", name)
+        (tmp_path / "people.onnx").unlink()
+        shutil.copy(galleries / "Ben.onnx", tmp_path / "people.onnx")
+
+    assert [event["name"] for event in changing([*ben, correct, *ben])] == [None, "Ben", name]

@@ -15,22 +15,19 @@ from PIL import Image
 
 from edgeface.images.frame import Frame
 from edgeface.tracking.scene import Scene
-from edgeface.watch.config import StorageConfig, load_config
+from edgeface.watch.config import StorageConfig
 from edgeface.watch.outputs.base import OutputError
 from edgeface.watch.outputs.clips import Clips
 from edgeface.watch.outputs.store import Store, parse_name
-from edgeface.watch.service import Service
 
 NOON = datetime(2026, 6, 1, 12)
 
 
 @pytest.fixture
-def record(detector, tmp_path, capsys):
+def record(make_service, tmp_path, capsys):
     def record(video, **storage):
         settings = {f"storage.{key}": value for key, value in {"folder": tmp_path / "out", **storage}.items()}
-        service = Service(
-            load_config(None, {"source.input": str(video), "json": True, **settings}), None, detector
-        )
+        service = make_service({"source.input": str(video), "json": True, **settings})
         service.run()
         assert service.incomplete is None
         events = map(json.loads, capsys.readouterr().out.splitlines())

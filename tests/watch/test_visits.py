@@ -8,9 +8,8 @@ from PIL import Image
 
 from edgeface.face import Face
 from edgeface.images.frame import Frame
-from edgeface.tracking.watcher import Watcher
-from edgeface.watch.config import SourceConfig, load_config
-from edgeface.watch.service import Service
+from edgeface.tracker import Tracker
+from edgeface.watch.config import SourceConfig
 from edgeface.watch.sources import open_source
 
 FPS = 12.5
@@ -38,9 +37,8 @@ def occluded(frames, start, seconds):
 @pytest.mark.parametrize(
     ("name", "people"), [("signer", 1), ("head-turn", 1), ("two-people", 2), ("walk-up", 3), ("no-faces", 0)]
 )
-def test_each_person_in_a_clip_is_one_visit(videos, detector, name, people):
-    config = load_config(None, {"source.input": str(next(videos.glob(f"{name}.*")))})
-    service = Service(config, detector=detector)
+def test_each_person_in_a_clip_is_one_visit(videos, make_service, name, people):
+    service = make_service({"source.input": str(next(videos.glob(f"{name}.*")))})
     service.run()
     assert +service.status.events == ({"enter": people, "leave": people} if people else {})
 
@@ -111,7 +109,7 @@ def test_someone_still_from_the_start_stays_present(play, one_face):
 def test_a_face_too_soft_for_the_motion_gate_is_still_found(play, one_face):
     grey = np.full_like(one_face, 128)
     faint = (one_face // 2 + 64).astype(np.uint8)
-    assert story(play([grey] + [faint] * 50, {"trigger.motion_threshold": 100})) == ONE_VISIT
+    assert story(play([grey] + [faint] * 50, motion_threshold=100)) == ONE_VISIT
 
 
 def test_a_face_in_two_frames_is_not_a_visit(play, nobody, one_face):
@@ -123,8 +121,8 @@ def test_what_fools_the_detector_in_only_one_view_is_not_a_visit(detector, nobod
         return [Face((200, 100, 40, 50), 1.0, 0.0)] if grey.shape == (270, 480) else []
 
     monkeypatch.setattr(detector, "detect", fooled_by_the_whole_frame)
-    watcher = Watcher(detector, load_config(None, {"trigger.motion_gate": False}))
-    assert not any(watcher.step(Frame(nobody[..., 1], index / FPS, None)) for index in range(50))
+    tracker = Tracker(detector, motion_gate=False)
+    assert not any(tracker.step(Frame(nobody[..., 1], index / FPS, None)) for index in range(50))
 
 
 @pytest.mark.parametrize(("share", "visits"), [(0.75, 1), (0.4, 0)])
@@ -156,40 +154,27 @@ def test_a_large_face_in_a_large_frame(play, nobody, one_face):
 
 
 def test_ignore_zone(play, clip):
-    events = play(clip("two-people", 1), {"detection.ignore": [[0, 0, 0.5, 1]]})
+    events = play(clip("two-people", 1), ignore=[[0, 0, 0.5, 1]])
     assert story(events) == ONE_VISIT
     assert events[0]["box"][0] > 240
 
 
 def test_size_limits(play, one_face):
-    assert play([one_face] * 5, {"detection.min_size": 160}) == []
-    assert play([one_face] * 5, {"detection.max_size": 40}) == []
+    assert play([one_face] * 5, min_size=160) == []
+    assert play([one_face] * 5, max_size=40) == []
 
 
 def test_facing_comes_once_and_only_for_a_look_at_the_camera(play, clip, one_face):
-    events = play(clip("head-turn")[:1] * 25 + [one_face] * 50, {"events.facing_seconds": 1})
+    events = play(clip("head-turn")[:1] * 25 + [one_face] * 50, facing_seconds=1)
     assert story(events) == [("enter", 1), ("facing", 1), ("leave", 1)]
     assert 3 <= events[1]["position"] <= 3.5
 
 
-def test_motion_is_for_movement_without_a_face(play, nobody, clip):
-    restless = [np.roll(nobody, 5 * index, axis=1) for index in range(50)]
-    assert play(restless) == []
-    assert story(play(restless, {"events.motion": True})) == [("motion", None)]
-    assert len(play(restless, {"events.motion": True, "events.motion_cooldown": 2})) == 2
-    assert story(play(clip("signer"), {"events.motion": True})) == ONE_VISIT
-
-
-def test_light_is_not_motion(play, nobody):
-    dimming = [(nobody * gain).astype(np.uint8) for gain in np.linspace(1, 0.5, 20)]
-    assert play([nobody // 4] * 5 + [nobody] * 20 + dimming, {"events.motion": True}) == []
-
-
 def test_the_gate_finds_the_same_visits_on_far_fewer_frames(videos, detector):
     def run(gated):
-        watcher = Watcher(detector, load_config(None, {"trigger.motion_gate": gated}))
+        tracker = Tracker(detector, motion_gate=gated)
         frames = open_source(SourceConfig(str(videos / "walk-up.mp4"))).frames()
-        return [event.kind for frame in frames for event in watcher.step(frame)], watcher.scans
+        return [event.kind for frame in frames for event in tracker.step(frame)], tracker.scans
 
     (gated, few), (ungated, every) = run(True), run(False)
     assert gated == ungated == ["enter"] * 3
@@ -206,9 +191,9 @@ def test_one_frame_a_second_loses_no_visit(play, clip, phase):
 
 
 def watched(detector, path):
-    watcher = Watcher(detector, load_config())
+    tracker = Tracker(detector)
     frames = open_source(SourceConfig(str(path))).frames()
-    return [event for frame in frames for event in watcher.step(frame)]
+    return [event for frame in frames for event in tracker.step(frame)]
 
 
 def test_people_come_and_go_at_a_seventh_of_the_light(detector, film, clip):
@@ -249,20 +234,20 @@ def test_a_region_is_searched_in_its_own_colours(detector, play, one_face, nobod
 
 
 def test_zones_and_decoys_can_change_while_it_runs(detector, clip, one_face, nobody):
-    watcher, clock = Watcher(detector, load_config()), iter(np.arange(999) / FPS)
+    tracker, clock = Tracker(detector), iter(np.arange(999) / FPS)
 
     def show(rgb, count=8):
-        return [e for _ in range(count) for e in watcher.step(Frame.of(Image.fromarray(rgb), next(clock)))]
+        return [e for _ in range(count) for e in tracker.step(Frame.of(Image.fromarray(rgb), next(clock)))]
 
     def kinds(rgb, count=8):
         return [event.kind for event in show(rgb, count)]
 
     (poster,) = show(one_face)
-    watcher.adjust([(0.25, 0, 0.5, 1)], None)
+    tracker.adjust([(0.25, 0, 0.5, 1)], None)
     assert kinds(one_face, 50) == ["leave"]
-    watcher.adjust([], None)
+    tracker.adjust([], None)
     assert kinds(one_face) == ["enter"]
-    watcher.adjust([], None, [poster.portrait.decoy()])
+    tracker.adjust([], None, [poster.portrait.decoy()])
     assert kinds(one_face) == ["leave"]
     assert kinds(nobody) + kinds(one_face // 3) == []
     in_front = one_face.copy()

@@ -27,7 +27,7 @@ class Snapshots(Output):
         self._saved: dict[str | None, tuple[Path, float]] = {}  # by visit, with the clock of the frame
 
     def publish(self, event: Event) -> None:
-        if event.kind in ("enter", "identified", "leave", "motion"):
+        if event.kind in ("enter", "identified", "leave", "motion", "motion_end"):
             event.files["snapshot"] = Future()
             super().publish(event)
 
@@ -48,7 +48,7 @@ class Snapshots(Output):
                 clock = event.portrait.frame.clock
             self.succeeded()
         finally:
-            if path and event.kind in ("enter", "identified"):
+            if path and event.kind in ("enter", "identified", "motion"):
                 self._saved[event.id] = path, clock
             event.files["snapshot"].set_result(path)
 
