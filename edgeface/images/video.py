@@ -75,9 +75,11 @@ class VideoReader:
         import av
 
         frame = None
+        # An absolute path cannot be mistaken for a URL, and a playlist cannot lead to one.
+        name, options = str(Path(path).absolute()), {"protocol_whitelist": "file"}
         try:
-            # An absolute path cannot be mistaken for a URL, and a playlist cannot lead to one.
-            with av.open(str(Path(path).absolute()), options={"protocol_whitelist": "file"}) as container:
+            # Given as `options`, they crash PyAV 14 on a format that reveals its streams late, such as FLV.
+            with av.open(name, container_options=options) as container:
                 if not container.streams.video:
                     raise ImageError(f"{path}: holds no video")
                 for frame in self.decode(container):

@@ -110,7 +110,7 @@ def test_a_cut_has_the_levels_and_colours_of_a_jpeg(tmp_path, pictures, codec, p
     grey, *colour = picture.crop(edges).convert("YCbCr").split()
     chroma = frame.cut_chroma(*edges)
     assert np.abs(frame.cut_grey(*edges) - np.asarray(grey, float)).mean() < 3
-    assert np.abs(chroma - np.array([c.resize(chroma.shape[:0:-1]) for c in colour], float)).mean() < 2
+    assert np.abs(chroma - np.stack([c.resize(chroma.shape[:0:-1]) for c in colour], dtype=float)).mean() < 2
     assert np.abs(frame.rgb() - np.asarray(picture, float)).mean() < 4
 
 

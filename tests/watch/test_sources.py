@@ -92,7 +92,7 @@ def test_padding_is_sliced_off_all_three_planes(one_face):
     padded = np.concatenate([np.pad(plane, ((0, 0), (0, padding))).ravel() for plane, padding in planes])
     frame = picamera.yuv420_frame(padded.reshape(405, 512), (480, 270), 0.0)
     assert np.array_equal(frame.grey, y)
-    assert np.array_equal(frame.cut_chroma(0, 0, 480, 270), [u.reduce(2), v.reduce(2)])
+    assert np.array_equal(frame.cut_chroma(0, 0, 480, 270), np.stack([u.reduce(2), v.reduce(2)]))
     assert differs(frame.picture(), one_face) < 2
 
 

@@ -110,12 +110,12 @@ class NetworkStream(_Live):
         address = with_login(config.input, config.username, config.password)
         # TCP comes first: over UDP, lost packets smear the picture, and the smear looks like motion.
         options = {"rtsp_transport": "tcp", "analyzeduration": "1000000"}
-        ways: list[dict[str, Any]] = [{"options": options}]
+        ways: list[dict[str, Any]] = [{"container_options": options}]
         if address.lower().startswith("rtsp:"):
-            ways.append({"options": options | {"rtsp_transport": "udp"}})
+            ways.append({"container_options": options | {"rtsp_transport": "udp"}})
         elif address.lower().startswith("http"):
             # Some ESP32-CAM firmware leaves out the first boundary. This finds JPEGs whatever lies between.
-            ways.append({"format": "mjpeg", "options": options | {"probesize": "32"}})
+            ways.append({"format": "mjpeg", "container_options": options | {"probesize": "32"}})
         super().__init__(address, config, ways)
 
 
@@ -127,7 +127,7 @@ class UsbCamera(_Live):
         options = {"video_size": f"{width}x{height}"}
         if config.usb_format:
             options["input_format"] = config.usb_format
-        super().__init__(device, config, [{"format": "v4l2", "options": options}])
+        super().__init__(device, config, [{"format": "v4l2", "container_options": options}])
 
 
 def _at_their_mean_rate(frames: Iterator[Frame]) -> Iterator[Frame]:
