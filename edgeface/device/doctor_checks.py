@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from importlib import import_module, metadata
@@ -20,7 +21,8 @@ from edgeface.device.board import read_board, read_condition
 from edgeface.errors import EdgefaceError
 
 if TYPE_CHECKING:
-    from edgeface.watch.config import SourceConfig
+    from edgeface.images.frame import Frame
+    from edgeface.watch.config import Config, PageConfig, SourceConfig
 
 SERVICE_CONFIG = Path("/etc/edgeface/edgeface.toml")
 SERVICE_FOLDER = Path("/var/lib/edgeface")
@@ -31,10 +33,11 @@ _LOW_DISK_MB = 200
 _SAMPLE_FACES = 3
 _SETTLING_FRAMES = 10  # automatic exposure starts dark
 _DARK_LEVEL = 10
+_OFTEN_SQUEEZED = ((640, 480), (704, 576), (704, 480), (352, 288), (352, 240))  # sub-streams of 16:9 cameras
 _EXTRAS = {
     "camera": (
         "videos, streams, USB cameras, MQTT, GPIO and the page",
-        ("av", "flask", "gpiozero", "paho", "waitress"),
+        ("av", "flask", "gpiozero", "paho", "pillow_heif", "waitress"),
     ),
     "train": ("enroll, train and export", ("matplotlib", "onnx", "scipy", "skl2onnx", "sklearn", "spox")),
 }
@@ -110,6 +113,28 @@ def check_config(path: Path | None) -> Iterator[Finding]:
     yield Finding("ok", f"{path} is valid")
     if config.storage:
         yield _check_folder(config.storage.folder.expanduser().absolute(), path == SERVICE_CONFIG)
+    if config.page:
+        yield from _check_address(config.page)
+
+
+def _check_address(page: "PageConfig") -> Iterator[Finding]:
+    """Phones must reach the address that notifications link to."""
+    from edgeface.watch.addresses import main_interface, own_host
+
+    if page.address is None:
+        return
+    if not re.search(r"\.local(:\d+)?$", page.address):
+        yield Finding("ok", f"the page's address is {page.address}")
+    else:
+        message = f"the page's address is {page.address}, which Android cannot find over a VPN or mobile data"
+        own = "this device's IP address" if own_host().endswith(".local") else own_host()
+        yield Finding("note", message, f"Reserve {own} in your router, and use that in page.url.")
+    interface, iw = main_interface(), shutil.which("iw", path=f"{os.environ.get('PATH', '')}:/usr/sbin")
+    if interface and iw:
+        answer = subprocess.run([iw, "dev", interface, "get", "power_save"], capture_output=True, text=True)
+        if answer.stdout.strip().endswith(": on"):
+            fix = "sudo nmcli connection modify NAME wifi.powersave 2, and reboot; `nmcli c` shows NAME."
+            yield Finding("note", "Wi-Fi power saving is on, so phones may not find this device by name", fix)
 
 
 def _check_folder(folder: Path, for_service: bool) -> Finding:
@@ -128,6 +153,8 @@ def _check_folder(folder: Path, for_service: bool) -> Finding:
 
 
 def check_model(path: Path | None) -> Iterator[Finding]:
+    import numpy as np
+
     from edgeface.detector import Detector
     from edgeface.gallery import Gallery
     from edgeface.images import SAMPLE, load_grey
@@ -137,6 +164,8 @@ def check_model(path: Path | None) -> Iterator[Finding]:
     settings, grey = config.detection, load_grey(SAMPLE)
     try:
         detector = Detector(settings.model)
+        # An empty room takes its own path through the model, and a camera shows one most of the time.
+        in_empty_frame = len(detector.detect(np.zeros((480, 640), np.uint8)))
         detector.detect(grey)  # the first run is slow
         start = time.perf_counter()
         found = len(detector.detect(grey))
@@ -145,19 +174,22 @@ def check_model(path: Path | None) -> Iterator[Finding]:
         yield Finding("problem", str(error), "Correct detection.model." if settings.model else reinstall())
         return
     message = (
-        f"finds {found} faces where the bundled photograph has {_SAMPLE_FACES}, in {milliseconds:.0f} ms"
+        f"{detector.digest} finds {found} faces where the bundled photograph has {_SAMPLE_FACES}, "
+        f"in {milliseconds:.0f} ms, and {in_empty_frame or 'none'} in an empty frame"
     )
-    if found == _SAMPLE_FACES:
+    if found == _SAMPLE_FACES and not in_empty_frame:
         yield Finding("ok", message)
     elif settings.model:
         yield Finding("note", message, "Measure your model with `edgeface evaluate`.")
     else:
         yield Finding("problem", message, reinstall())
-    if settings.gallery and config.page and config.storage and not settings.gallery.exists():
+    file = config.gallery_path if config.storage else settings.gallery
+    if file and config.storage and (config.page or not settings.gallery) and not file.exists():
         yield Finding("ok", "nobody has been named on the page yet")
-    elif settings.gallery:
+    elif file:
         try:
-            yield Finding("ok", f"the gallery holds {len(Gallery(settings.gallery).names)} people")
+            gallery = Gallery(file)
+            yield Finding("ok", f"the gallery {gallery.digest} holds {len(gallery.names)} people")
         except EdgefaceError as error:
             yield Finding("problem", str(error), "Run `edgeface enroll` as the account that will read it.")
 
@@ -165,16 +197,17 @@ def check_model(path: Path | None) -> Iterator[Finding]:
 def check_camera(path: Path | None) -> Iterator[Finding]:
     from edgeface.watch.config import load_config
 
-    for source in (camera.source for camera in load_config(path).each_camera()):
+    for camera in load_config(path).each_camera():
+        source, name = camera.source, f"{camera.camera_name}: " if camera.cameras else ""
         if source.input.startswith("picamera"):
             expected = path is not None or read_board().is_raspberry_pi
             if fault := _picamera2_fault(expected):
                 yield fault
                 continue
         try:
-            yield _try_source(source)
+            yield from _try_source(camera, name)
         except EdgefaceError as error:
-            yield _explain_source(str(error), source)
+            yield _explain_source(f"{name}{error}", source)
 
 
 def _picamera2_fault(expected: bool) -> Finding | None:
@@ -197,19 +230,37 @@ def _picamera2_fault(expected: bool) -> Finding | None:
     return None
 
 
-def _try_source(config: "SourceConfig") -> Finding:
+def _try_source(config: "Config", name: str) -> Iterator[Finding]:
+    from edgeface.watch.addresses import is_url
     from edgeface.watch.sources import open_source
 
-    source = open_source(config)
+    source = open_source(config.source)
     with closing(source.frames()) as frames:
-        seen = [(frame.grey.shape, frame.grey.mean()) for frame in islice(frames, _SETTLING_FRAMES)]
-    if not seen:
+        last = deque(islice(frames, _SETTLING_FRAMES), maxlen=1)
+    if not last:
         raise EdgefaceError(f"{source.label} gives no frames")
-    (height, width), level = seen[-1]
-    message = f"{source.label} gives {width}x{height} frames"
-    if level < _DARK_LEVEL:
-        return Finding("note", f"{message}, nearly black", "Take off the lens cap, or add light.")
-    return Finding("ok", message)
+    height, width = last[0].grey.shape
+    message = f"{name}{source.label} gives {width}x{height} frames"
+    if last[0].grey.mean() - last[0].black < _DARK_LEVEL:
+        yield Finding("note", f"{message}, nearly black", "Take off the lens cap, or add light.")
+    elif is_url(config.source.input) and (width, height) in _OFTEN_SQUEEZED and not config.source.aspect:
+        yield Finding("ok", message, 'If people look too thin in them, set source.aspect = "16:9".')
+    else:
+        yield Finding("ok", message)
+    if (rotate := _upright_rotation(last[0], config)) != config.source.rotate:
+        yield Finding("note", f"{name}the faces in view are not upright", f"Set source.rotate = {rotate}.")
+
+
+def _upright_rotation(frame: "Frame", config: "Config") -> int:
+    """The `source.rotate` that the faces in the frame call for. Without a face, the one that is set."""
+    from edgeface.detector import Detector
+    from edgeface.orientation import turn_to_upright
+
+    source = config.source
+    picture = frame.turned(-source.rotate // 90, source.hflip, source.vflip).picture()
+    anticlockwise = turn_to_upright(Detector(), picture)
+    # Flips come after the rotation, and a single one reverses its direction.
+    return (source.rotate + (anticlockwise if source.hflip != source.vflip else -anticlockwise)) % 360
 
 
 def _explain_source(cause: str, source: "SourceConfig") -> Finding:

@@ -1,11 +1,17 @@
+import hashlib
 import json
 import subprocess
 import sys
 
 import pytest
+from PIL import Image
 
+from edgeface import Detector
+from edgeface.detector import SHIPPED_MODEL
 from edgeface.device import doctor
 from edgeface.device.doctor_checks import check_camera, check_config, check_model, check_runtime, check_system
+from edgeface.errors import ModelError
+from edgeface.watch import addresses
 
 
 @pytest.fixture
@@ -117,3 +123,42 @@ def test_a_loop_of_links_is_no_storage_folder(config, tmp_path):
     (tmp_path / "loop").symlink_to("loop")
     *_, finding = check_config(config(f"storage.folder = '{tmp_path / 'loop/visits'}'"))
     assert finding.status == "problem"
+
+
+def test_the_model_and_the_gallery_are_named_by_their_digests(config, format_1):
+    model, gallery = check_model(config(f"detection.gallery = '{format_1 / 'gallery.onnx'}'"))
+    for finding, file in ((model, SHIPPED_MODEL), (gallery, format_1 / "gallery.onnx")):
+        assert hashlib.sha256(file.read_bytes()).hexdigest()[:12] in finding.message
+
+
+def test_a_model_that_fails_on_an_empty_frame_is_a_problem(monkeypatch):
+    def detect(self, image, detect=Detector.detect):
+        if not image.any():
+            raise ModelError("cannot reshape an empty batch")
+        return detect(self, image)
+
+    monkeypatch.setattr(Detector, "detect", detect)
+    (finding,) = check_model(None)
+    assert (finding.status, finding.message) == ("problem", "cannot reshape an empty batch")
+
+
+@pytest.mark.parametrize("more", ["", "source.rotate = 180", "source.hflip = true"])
+def test_a_sideways_camera_is_told_the_rotation_that_mends_it(config, tmp_path, pilots, more):
+    (tmp_path / "view").mkdir()
+    Image.open(pilots).rotate(90, expand=True).save(tmp_path / "view" / "1.jpg")
+    source = f"source.input = '{tmp_path / 'view'}'\n"
+    *_, finding = check_camera(config(source + more))
+    assert finding.fix == "Set source.rotate = 90."
+    assert [finding.status for finding in check_camera(config(source + "source.rotate = 90"))] == ["ok"]
+
+
+def test_a_local_name_and_power_saving_are_pointed_out(config, program, monkeypatch):
+    program("iw", "echo 'Power save: on'")
+    monkeypatch.setattr(addresses, "main_interface", lambda: "lo")
+    _, name, saving = check_config(config("page.url = 'http://door.local:8080'"))
+    assert (name.status, saving.status) == ("note", "note")
+    assert "127.0.0.1" in name.fix
+    assert "wifi.powersave 2" in saving.fix
+    program("iw", "echo 'Power save: off'")
+    _, address = check_config(config("page = { host = '0.0.0.0', password = 'long enough' }"))
+    assert (address.status, address.message) == ("ok", "the page's address is http://127.0.0.1:8080")
