@@ -13,7 +13,9 @@ blueprint:
         text:
     events:
       name: Events
-      description: Choose identified alone to wait for the name, which needs enrolled people.
+      description: >-
+        Add motion for callers who show no face. Choose identified alone to wait for the name, which needs
+        enrolled people.
       default: [enter, identified]
       selector:
         select:
@@ -35,11 +37,13 @@ triggers:
     topic: !input topic
     qos: 1
 conditions:
-  - "{{ trigger.payload_json.event in events }}"
+  # The end of a movement brings its best picture.
+  - "{{ trigger.payload_json.event | replace('motion_end', 'motion') in events }}"
 actions:
   - variables:
       visit: "{{ trigger.payload_json }}"
-      unnamed: {identified: A stranger, motion: Movement}
+      unnamed: {identified: A stranger, motion: Movement, motion_end: Movement}
+      is_update: "{{ trigger.payload_json.get('earlier', []) | select('in', events) | list | count > 0 }}"
   - action: !input notify
     data:
       message: >-
@@ -47,7 +51,14 @@ actions:
         at {{ visit.camera_name }}, {{ visit.time[11:16] }}
       data:
         tag: "edgeface-{{ visit.id }}"
+        # Android: wake an idle phone at once, and sound only once a visit.
+        priority: high
+        ttl: 0
         alert_once: true
+        # iOS: update the notification in silence.
+        push:
+          sound: "{{ 'none' if is_update else 'default' }}"
+          interruption-level: "{{ 'passive' if is_update else 'active' }}"
         image: "{{ visit.get('image', '') }}"
         url: "{{ visit.get('url', '') }}"  # iOS
         clickAction: "{{ visit.get('url', '') }}"  # Android

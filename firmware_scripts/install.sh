@@ -121,6 +121,7 @@ configure() {
     else
         install -D -g edgeface -m 640 "$scripts/edgeface.toml" "$draft"
         turn_on "$draft" detection "gallery = \"$data/people.onnx\""
+        turn_on "$draft" events "motion = true"
     fi
     has "$draft" storage || turn_on "$draft" storage "clips = true" "folder = \"$data/recordings\""
     if [[ $network == yes ]]; then
@@ -137,9 +138,10 @@ print("-".join("".join(secrets.choice("abcdefghijkmnpqrstuvwxyz23456789") for _ 
 report() {
     say "edgeface is installed"
     if [[ $password ]]; then
-        local address
-        address=$(hostname -I 2>/dev/null | grep -oE '[0-9]+(\.[0-9]+){3}' | head -n 1) || true
-        echo "Page:      http://${HOSTNAME%%.*}.local:8080${address:+ or http://$address:8080}"
+        # By IP address: many phones cannot resolve a .local name.
+        echo "Page:      http://$("$prefix/current/bin/python" -I -c \
+            'from edgeface.watch.addresses import own_host; print(own_host())'):8080"
+        echo "           Reserve this address for the Pi in your router, so that it stays the same."
         echo "Password:  $password"
     elif ! has "$config" page; then
         echo "Page:      off; run this again with --network to see visits and name people on a phone"
@@ -183,7 +185,6 @@ for argument; do
     case $argument in
     --network) network=yes ;;
     --no-network) network=no ;;
-    --enroll) ;; # what it added is now always installed
     -h | --help) sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0"; exit ;;
     *) echo "${0##*/}: unknown option '$argument'; see --help" >&2; exit 2 ;;
     esac

@@ -158,6 +158,8 @@ def test_two_who_arrive_together_each_get_their_own_picture_and_address(house):
     assert second["message"].startswith("Someone at Front door, ")
     assert named["message"].startswith(f"{NAME} at Front door, ")
     assert named["data"]["tag"] == first["data"]["tag"] != second["data"]["tag"]
+    assert (first["data"]["priority"], first["data"]["ttl"]) == ("high", 0)
+    assert [one["data"]["push"]["sound"] for one in (first, second, named)] == ["default", "default", "none"]
 
 
 def test_the_camera_entity_shows_the_view(house):

@@ -67,6 +67,9 @@ class Topics:
             "event": ("event", "Event", {"event_types": EVENT_KINDS, **running}),
             "problem": ("binary_sensor", "Problem", {"device_class": "problem", **problem, **running}),
         }
+        for key in ("model", "gallery"):  # the digests of the files in use
+            details = {"entity_category": "diagnostic", "icon": "mdi:fingerprint", **running}
+            entities[key] = ("sensor", key.capitalize(), details)
         for slot in range(1, PICTURE_SLOTS + 1):
             # Home Assistant before 2025.10 knows the second key.
             entity = {"default_entity_id": f"image.{self._slot_id(slot)}", "object_id": self._slot_id(slot)}
