@@ -17,6 +17,12 @@ AS_THE_SERVICE = "cd /var/lib/edgeface; runuser -u edgeface --"
 NUMPY = "/opt/edgeface/current/bin/python -c 'import numpy; print(numpy.__file__)'"
 APT_NUMPY = "/usr/lib/python3/dist-packages/numpy/__init__.py"
 OWNERS_FILES = f"stat -c '%n %U %G %a %y' {CONFIG} {DATA}; cat {CONFIG} {DATA}"
+# What Raspberry Pi OS or its picamera2 brings, and pip then keeps. Bookworm's PyAV is too old to be kept.
+PREINSTALLED = {
+    "bookworm": "python3-gpiozero python3-paho-mqtt python3-tqdm",
+    "trixie": "python3-gpiozero python3-paho-mqtt python3-tqdm python3-av",
+}
+KEPT = {"bookworm": {"numpy": "1.24.2"}, "trixie": {"numpy": "2.2.4", "pillow": "11.1.0", "av": "14.2.0"}}
 
 
 def count_faces(output):
@@ -35,7 +41,8 @@ def test_it_asks_for_sudo(debian):
     assert "sudo" in debian(f"runuser -u nobody -- {INSTALL}", status=1)
 
 
-def test_first_installation(debian):
+def test_first_installation(debian, suite):
+    debian(f"apt-get -qq update; apt-get -qq install --no-install-recommends {PREINSTALLED[suite]}")
     debian(f"umask 077; {INSTALL} --network >/tmp/installed.txt")
     assert count_faces(debian(f"{AS_THE_SERVICE} edgeface detect --sample --json")) == 3
     assert debian(NUMPY) == APT_NUMPY
@@ -44,6 +51,15 @@ def test_first_installation(debian):
     assert debian("systemctl is-enabled edgeface") == "enabled"
     assert debian("systemd-analyze verify /etc/systemd/system/edgeface.service") == ""
     debian("systemd-analyze security --offline=true --threshold=25 /etc/systemd/system/edgeface.service")
+
+
+def test_detect_enroll_and_clips_work_on_the_system_s_own_libraries(debian, suite):
+    output = debian("/opt/edgeface/current/bin/python tests/rigs/smoke.py")
+    assert json.loads(output.splitlines()[-1]).items() >= KEPT[suite].items()
+
+
+def test_a_new_configuration_reports_movement(debian):
+    debian(f"grep -x 'motion = true' {CONFIG}")
 
 
 def test_the_service_s_command_reports_a_visit(debian):
@@ -58,7 +74,7 @@ def test_the_service_s_command_reports_a_visit(debian):
 
 def test_the_printed_password_is_the_page_s_and_the_visit_is_kept(debian):
     printed = debian("cat /tmp/installed.txt")
-    assert re.search(r"Page: +http://\S+\.local:8080", printed)
+    assert re.search(r"Page: +http://(\d+\.){3}\d+:8080$", printed, re.MULTILINE)
     password = re.search(r"Password: +(\S{19})$", printed, re.MULTILINE)[1]
     page = "from edgeface.watch.config import *; import sys; p = load_config(Path(sys.argv[1])).page"
     shown = debian(f"/opt/edgeface/current/bin/python -Ic '{page}; print(p.host, p.password)' {CONFIG}")
