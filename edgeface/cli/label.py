@@ -9,8 +9,15 @@ from edgeface.common.text import printable
 
 
 @click.command("label")
-@click.argument("folder", type=click.Path(path_type=Path))
+@click.argument("folder", metavar="FOLDER_OR_VIDEO", type=click.Path(path_type=Path))
 @click.option("--coco", is_flag=True, help="Write faces.coco.json, for a box editor, in place of faces.csv.")
+@click.option(
+    "--every",
+    metavar="SECONDS",
+    type=click.FloatRange(0, 1e6),
+    default=1.0,
+    help="The time between the frames that are taken from a video (1).",
+)
 @model_option
 @min_size_option
 @click.option("--threshold", metavar="T", type=float, help="Lowest score of a face. Default: the model's.")
@@ -19,6 +26,7 @@ from edgeface.common.text import printable
 def command(
     folder: Path,
     coco: bool,
+    every: float,
     model: Path | None,
     min_size: float | None,
     threshold: float | None,
@@ -28,7 +36,8 @@ def command(
     """Write model-labelled faces.csv and contact sheets into a folder of pictures.
 
     Doubtful faces are marked `ignore`. Check the sheets and correct the labels before you train: a face
-    without a label is learned as background.
+    without a label is learned as background. A video's frames are first saved beside it, in a folder such as
+    door.mp4-frames.
     """
     if add and force:
         raise click.UsageError("Choose one of --add and --force.")
@@ -37,7 +46,9 @@ def command(
 
     detector = open_detector(model, min_size, threshold)
     failures = Failures()
-    labelled = label_folder(folder, detector, failures.report, as_coco=coco, replace=force, add=add)
+    labelled = label_folder(
+        folder, detector, failures.report, as_coco=coco, replace=force, add=add, every=every
+    )
     if not labelled.pictures:
         click.echo("There is no new picture.", err=True)
         return

@@ -1,4 +1,4 @@
-"""Label a folder of pictures with a detector, as a start for correcting by eye."""
+"""Label a folder of pictures and videos with a detector, as a start for correcting by eye."""
 
 import logging
 import re
@@ -14,11 +14,13 @@ from edgeface.errors import DataError, ImageError, MissingExtraError
 from edgeface.face import Face
 from edgeface.images import load_picture
 from edgeface.images.labelled import Picture
+from edgeface.images.video import SUFFIXES, is_video
 from edgeface.training.contact_sheets import ContactSheets
 from edgeface.training.datasets import coco, faces_csv, with_landmarks
 from edgeface.training.datasets.folder import SHEETS, Folder
 from edgeface.training.datasets.labels import Label, make_picture, read_start
 from edgeface.training.datasets.reading import FORMATS, is_background
+from edgeface.training.video_frames import frames_folder, save_frames
 
 # A detection from this share of the threshold up is marked `ignore`. Were it a face and left unmarked,
 # training would learn it as background.
@@ -41,11 +43,18 @@ def label_folder(
     as_coco: bool = False,
     replace: bool = False,
     add: bool = False,
+    every: float = 1.0,
 ) -> Labelled:
-    """Write a label file and contact sheets into the folder. Nothing is written until all is labelled.
+    """Write a label file and contact sheets into the folder. Neither is written until all is labelled.
 
     With `add`, only the pictures that have no labels yet are labelled, and join the file.
+    Videos give a picture `every` so many seconds. If `root` is one, the folder is that of its frames.
     """
+    if is_video(root) and not root.is_dir():
+        video, root = root, frames_folder(root)
+        save_frames(video, every, on_error)
+        if not root.exists():
+            raise DataError(f"{video} has no frame that can be read")
     present = {path.name.lower(): path for path in root.iterdir()}
     as_coco |= add and coco.FILE_NAME in present and faces_csv.FILE_NAME not in present
     wanted = coco.FILE_NAME if as_coco else faces_csv.FILE_NAME
@@ -56,9 +65,9 @@ def label_folder(
             f"{target} exists and may hold corrections: label new pictures with --add, "
             "or start afresh with --force"
         )
-    folder = Folder(root)
+    folder = _with_video_frames(Folder(root), every, on_error)
     if not folder.pictures:
-        raise DataError(f"{root} has no pictures")
+        raise DataError(f"{root} has no pictures or videos")
     done = _already_labelled(folder, as_coco) if add else set()
     waiting = {name: path for name, path in folder.pictures.items() if name not in done}
     if not waiting:
@@ -87,6 +96,18 @@ def label_folder(
     if not as_coco:  # COCO lists the pictures without faces too
         _record(folder, done.union(picture.name for picture in pictures))
     return Labelled(target, sheets.write(root / SHEETS, keep_earlier=add), pictures)
+
+
+def _with_video_frames(folder: Folder, every: float, on_error: Callable[[ImageError], None]) -> Folder:
+    videos = [video for video in folder.files(*SUFFIXES) if not frames_folder(video).exists()]
+    try:
+        for video in videos:
+            save_frames(video, every, on_error)
+    except MissingExtraError as error:
+        if not folder.pictures:
+            raise
+        _log.warning("The videos are left out: %s", error)
+    return Folder(folder.root) if videos else folder
 
 
 def _version(path: Path) -> tuple[int, int] | None:

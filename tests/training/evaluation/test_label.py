@@ -147,3 +147,33 @@ def test_nothing_is_written_without_pictures(tmp_path):
     assert label(tmp_path / "typo").exit_code == 1
     assert label(tmp_path, "--threshold", 2).exit_code == 2
     assert not list(tmp_path.iterdir())
+
+
+def test_a_video_is_labelled_in_a_folder_of_its_frames(tmp_path, videos):
+    video = shutil.copy(videos / "signer.mkv", tmp_path / "door.mkv")
+    result = label(video, "--every", 0.7)
+    assert (result.exit_code, result.stdout) == (0, f"{video}-frames/faces.csv\n")
+    pictures = read_dataset(f"{video}-frames")
+    assert [picture.name[:7] for picture in pictures[:3]] == ["00000.0", "00000.7", "00001.4"]
+    assert {int((~picture.ignore).sum()) for picture in pictures} == {1}
+    assert "may hold corrections" in label(video).stderr
+
+
+def test_videos_join_a_folder_once_and_a_broken_one_is_named(folder, videos):
+    label(folder)
+    shutil.copy(videos / "signer.mkv", folder / "door.MKV")
+    (folder / "broken.mp4").write_text("not a video")
+    result = label(folder, "--add")
+    assert result.exit_code == 1
+    assert "broken.mp4: cannot be read as a video" in result.stderr
+    (folder / "broken.mp4").unlink()
+    first, *others = sorted((folder / "door.MKV-frames").iterdir())
+    assert {picture.path for picture in read_dataset(folder)} > {first, *others}
+    assert "no new picture" in label(folder, "--add").stderr
+    assert not [path for path in folder.iterdir() if path.name.startswith((".", "broken"))]
+
+
+def test_a_still_scene_gives_one_frame(tmp_path, pilots):
+    (tmp_path / "still.mjpeg").write_bytes(pilots.read_bytes() * 60)
+    assert label(tmp_path).exit_code == 0
+    assert [picture.name for picture in read_dataset(tmp_path)] == ["still.mjpeg-frames/00000.000s.jpg"]
