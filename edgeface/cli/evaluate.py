@@ -24,6 +24,12 @@ REPORT_NAME = "report.html"
 @click.argument("data", type=click.Path(path_type=Path))
 @model_option
 @click.option(
+    "--against",
+    metavar="OTHER.onnx",
+    type=click.Path(path_type=Path),
+    help="Compare with this detector, or with `shipped`, on the same pictures.",
+)
+@click.option(
     "--report",
     metavar="DIR",
     type=click.Path(file_okay=False, path_type=Path),
@@ -44,6 +50,7 @@ REPORT_NAME = "report.html"
 def command(
     data: Path,
     model: Path | None,
+    against: Path | None,
     report: Path | None,
     as_json: bool,
     adjust_boxes: bool,
@@ -61,24 +68,25 @@ def command(
     from edgeface.training.evaluation.running import evaluate
     from edgeface.training.evaluation.summary import as_text, summarise
 
-    detector = open_detector(model, min_size, threshold)
+    others = [] if against is None else [None if against == Path("shipped") else against]
+    detectors = [open_detector(file, min_size, threshold) for file in (model, *others)]
     if report is not None:  # what can go wrong with it should do so before the long run
         from edgeface.training.evaluation.report import render_report, windows_alive
 
-        check_output(report / REPORT_NAME, "report", [data, model])
+        check_output(report / REPORT_NAME, "report", [data, model, *others])
 
     pictures = read_pictures(data, nobody)
     if held_out and not (pictures := [picture for picture in with_split(pictures) if picture.held_out]):
         raise DataError(f"{data} has too few different pictures to hold some out; leave out --held-out")
 
     failures = Failures()
-    evaluation = evaluate(pictures, detector, failures.report, adjust=adjust_boxes)
-    summary = summarise(evaluation)
+    evaluation, *other = evaluate(pictures, detectors, failures.report, adjust=adjust_boxes)
+    summary = summarise(evaluation, *other)
     click.echo(json.dumps(summary) if as_json else as_text(summary))
     if report is not None:
         subject = f"{model or 'The shipped model'} on {'the held-out part of ' * held_out}{data}"
         subject += f", faces from {min_size:g} pixels" if min_size else ""
-        page = render_report(evaluation, windows_alive(evaluation, model, min_size), subject)
+        page = render_report(evaluation, summary, windows_alive(evaluation, model, min_size), subject)
         write_atomically(report / REPORT_NAME, page)
         click.echo(f"Wrote {printable(report / REPORT_NAME)}", err=True)
     failures.exit_if_any()

@@ -13,7 +13,7 @@ from edgeface.training.evaluation.charts import precision_chart, recall_chart
 from edgeface.training.evaluation.mistakes import Mistake, false_alarms, misses, show, worst
 from edgeface.training.evaluation.running import Evaluation
 from edgeface.training.evaluation.scores import VIEW_EDGES
-from edgeface.training.evaluation.summary import Table, summarise, tables
+from edgeface.training.evaluation.summary import Summary, Table, tables
 
 PROFILED_PICTURES = 64
 
@@ -29,10 +29,12 @@ def windows_alive(evaluation: Evaluation, model: Path | None, min_size: float | 
     return profile_stages(model, frames, min_size).alive
 
 
-def render_report(evaluation: Evaluation, alive: Mapping[str, float], subject: str) -> bytes:
+def render_report(
+    evaluation: Evaluation, summary: Summary, alive: Mapping[str, float], subject: str
+) -> bytes:
     """`subject` says what was evaluated on what."""
     scores, threshold = evaluation.scores, evaluation.threshold
-    overall, *details = map(_table, tables(summarise(evaluation)))
+    overall, *details = map(_table, tables(summary))
     charts = [
         _image(recall_chart(scores, threshold), "svg+xml", "Recall against false positives an image"),
         _image(precision_chart(scores, threshold), "svg+xml", "Precision against recall"),

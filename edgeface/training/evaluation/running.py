@@ -1,10 +1,13 @@
-"""Run a detector over a data set."""
+"""Run detectors over a data set."""
 
 import logging
+import statistics
+import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+from PIL import Image
 from tqdm import tqdm
 
 from edgeface.detector import Detector
@@ -29,6 +32,8 @@ class Evaluation:
     scores: Scores  # against the labels as they are
     by_view: Scores  # the same, with the shipped model's yaw where a label has none
     left_out: dict[str, str]  # the reason, by picture name
+    digest: str  # of the model's file
+    median_ms: float  # of detecting in a decoded picture
 
     @property
     def estimated_yaws(self) -> int:
@@ -37,16 +42,19 @@ class Evaluation:
 
 def evaluate(
     pictures: Sequence[Picture],
-    detector: Detector,
+    detectors: Sequence[Detector],
     on_error: Callable[[ImageError], None],
     *,
     adjust: bool = False,
-) -> Evaluation:
-    """A picture that cannot be read goes to `on_error`. Like an unlabelled one, it counts neither way."""
+) -> list[Evaluation]:
+    """One for each detector, all on the same pictures.
+
+    A picture that cannot be read goes to `on_error`. Like an unlabelled one, it counts neither way.
+    """
     # Leaving out fainter detections too would hide the false alarms that are to be counted.
     pictures, unlabelled = without_unlabelled(pictures, CLEAR)
     left_out = dict.fromkeys(unlabelled, "has a clear face but no label")
-    usable, detections = [], []
+    usable, runs = [], [_Run(detector) for detector in detectors]
     for picture in tqdm(pictures, "detecting", unit="picture", leave=False, disable=None):
         try:
             image = load_picture(picture.path)
@@ -54,10 +62,9 @@ def evaluate(
             on_error(error)
             left_out[picture.name] = f"cannot be read: {str(error).removeprefix(f'{picture.path}: ')}"
             continue
-        faces = detector.detect(image, threshold=min(LOWEST_SCORE, detector.threshold))
-        boxes, scores, yaw = ([getattr(face, field) for face in faces] for field in ("box", "score", "yaw"))
         usable.append(picture)
-        detections.append(Detections.of(boxes, scores, yaw, size=image.size))
+        for run in runs[:: 1 if len(usable) % 2 else -1]:  # in turns, as the second finds a warm cache
+            run.detect(image)
     if not usable:
         raise DataError("there is no labelled picture that can be read")
 
@@ -66,5 +73,32 @@ def evaluate(
     except MissingExtraError as error:
         _log.warning("Faces without a labelled yaw are left out of the figures by yaw: %s", error)
         completed = usable
-    as_labelled, by_view = (score(labels, detections, adjust=adjust) for labels in (usable, completed))
-    return Evaluation(usable, detections, detector.threshold, as_labelled, by_view, left_out)
+    return [
+        Evaluation(
+            usable,
+            run.detections,
+            run.detector.threshold,
+            score(usable, run.detections, adjust=adjust),
+            score(completed, run.detections, adjust=adjust),
+            left_out,
+            run.detector.digest,
+            1e3 * statistics.median(run.seconds),
+        )
+        for run in runs
+    ]
+
+
+@dataclass
+class _Run:
+    detector: Detector
+    detections: list[Detections] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)
+
+    def detect(self, image: Image.Image) -> None:
+        if not self.seconds:
+            self.detector.detect(image)  # the first run is slow
+        start = time.perf_counter()
+        faces = self.detector.detect(image, threshold=min(LOWEST_SCORE, self.detector.threshold))
+        self.seconds.append(time.perf_counter() - start)
+        boxes, scores, yaw = ([getattr(face, key) for face in faces] for key in ("box", "score", "yaw"))
+        self.detections.append(Detections.of(boxes, scores, yaw, size=image.size))

@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edgeface.common.tables import plain
+from edgeface.common.text import printable
+from edgeface.training.evaluation.differences import differences
 from edgeface.training.evaluation.running import Evaluation
 from edgeface.training.evaluation.scores import Band
 
 BUDGETS = (0.01, 0.03, 0.1, 0.35, 1.0)  # false positives an image
+LISTED_DIFFERENCES = 20
 
 Summary = dict[str, Any]
 
@@ -22,8 +25,11 @@ class Table(NamedTuple):
     note: str = ""
 
 
-def summarise(evaluation: Evaluation) -> Summary:
+def summarise(evaluation: Evaluation, against: Evaluation | None = None) -> Summary:
     """A figure that the data cannot give is None."""
+    if against is not None:
+        rows = [row._asdict() for row in differences(evaluation, against)]
+        return summarise(evaluation) | {"against": summarise(against), "differences": rows}
     scores, threshold = evaluation.scores, evaluation.threshold
     faces, errors = len(scores.faces.score), scores.yaw_errors(threshold)
 
@@ -31,6 +37,8 @@ def summarise(evaluation: Evaluation) -> Summary:
         return value if faces else None
 
     return {
+        "model": evaluation.digest,
+        "median_ms": evaluation.median_ms,
         "pictures": scores.pictures,
         "left_out": [{"file": name, "reason": why} for name, why in sorted(evaluation.left_out.items())],
         "faces": faces,
@@ -82,6 +90,7 @@ def tables(summary: Summary) -> list[Table]:
             ("height in pixels", "faces", "recall"),
         ),
         _yaw_error(summary["yaw_error"], at),
+        *(_comparison(summary) if "against" in summary else ()),
     ]
 
 
@@ -96,6 +105,7 @@ def as_text(summary: Summary) -> str:
 
 def _overview(summary: Summary, at: str) -> Table:
     rows = [
+        ("model", summary["model"]),
         ("pictures", f"{summary['pictures']:,}"),
         *([("pictures left out", f"{len(summary['left_out']):,}")] if summary["left_out"] else []),
         ("faces", f"{summary['faces']:,}"),
@@ -109,6 +119,35 @@ def _overview(summary: Summary, at: str) -> Table:
         return Table("Overall", rows)
     note = "Boxes adjusted to the labels: moved by {:+.2f}, {:+.2f} of their size, scaled by {:.2f}, {:.2f}."
     return Table("Overall", rows, note=note.format(*moved["shift"], *moved["scale"]))
+
+
+def _comparison(summary: Summary) -> list[Table]:
+    figures = [
+        {
+            "digest": each["model"],
+            "threshold": f"{each['threshold']:g}",
+            "recall": _share(each["recall"]),
+            "false positives": f"{each['false_positives']:,}",
+            "recall at 0.1 false positives an image": _share(each["recall_at"]["0.1"]),
+            "average precision": _share(each["average_precision"]),
+            "median ms a picture": f"{each['median_ms']:.1f}",
+        }
+        for each in (summary, summary["against"])
+    ]
+    rows = [(name, value, figures[1][name]) for name, value in figures[0].items()]
+    differing = [tuple(map(printable, map(str, row.values()))) for row in summary["differences"]]
+    more = len(differing) - LISTED_DIFFERENCES
+    return [
+        Table("Against the other model", rows, ("figure", "this model", "the other")),
+        Table(
+            f"Pictures on which they differ: {len(differing):,}",
+            differing[:LISTED_DIFFERENCES],
+            ("worst first", "faces gained", "faces lost", "false positives", "the other's")
+            if differing
+            else (),
+            f"--json also lists the other {more:,}." if more > 0 else "",
+        ),
+    ]
 
 
 def _yaw_error(error: Summary | None, at: str) -> Table:

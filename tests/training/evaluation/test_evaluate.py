@@ -6,12 +6,14 @@ import subprocess
 import sys
 from html.parser import HTMLParser
 
+import onnx
 import pytest
 from click.testing import CliRunner
 from PIL import Image
 
 from edgeface import Detector
 from edgeface.cli import main
+from edgeface.detector import SHIPPED_MODEL
 from edgeface.training.datasets import read_dataset, with_split
 
 MARKUP = "<img src=x onerror=alert(1)>'&.jpg"
@@ -174,3 +176,31 @@ def test_the_figures_need_no_training_library(data, faces):
     )
     assert json.loads(done.stdout)["recall"] == 1
     assert b"'train' extra" in done.stderr
+
+
+@pytest.fixture
+def strict(tmp_path, faces):
+    """The shipped model with a threshold that only the sample's best face reaches."""
+    model = onnx.load(SHIPPED_MODEL)
+    (threshold,) = (entry for entry in model.metadata_props if entry.key == "edgeface.threshold")
+    threshold.value = str((faces[0].score + faces[1].score) / 2)
+    onnx.save(model, tmp_path / "strict.onnx")
+    return tmp_path / "strict.onnx"
+
+
+def test_two_models_are_compared_on_the_same_pictures(data, strict):
+    result = figures(data, "--against", strict)
+    other = result["against"]
+    assert (result["model"], other["model"]) == (Detector().digest, Detector(strict).digest)
+    assert (result["recall"], other["recall"]) == (2 / 3, 1 / 3)
+    assert min(result["median_ms"], other["median_ms"]) > 0
+    assert result["differences"] == [
+        {"file": MARKUP, "gained": 1, "lost": 0, "false_positives": 1, "other_false_positives": 0}
+    ]
+    lines = evaluate(data, "--model", strict, "--against", "shipped").stdout.splitlines()
+    assert lines[-1].split()[-4:] == ["0", "1", "0", "1"]
+    assert ["recall", "0.333", "0.667"] in [line.split() for line in lines]
+
+
+def test_a_model_does_not_differ_from_itself(data):
+    assert evaluate(data, "--against", SHIPPED_MODEL).stdout.endswith("Pictures on which they differ: 0\n")
