@@ -10,7 +10,7 @@ from pathlib import Path
 
 from edgeface.device.doctor_checks import CHECKS, SERVICE_CONFIG, SERVICE_FOLDER, Finding, reinstall
 
-PATIENCE = 90.0  # seconds for a check; a Zero 2 with a cold SD card is slow to import
+CHECK_TIMEOUT = 90.0  # seconds for a check; a Zero 2 with a cold SD card is slow to import
 
 
 def diagnose(config: Path | None = None, camera: bool = True) -> Iterator[tuple[str, Finding]]:
@@ -20,21 +20,21 @@ def diagnose(config: Path | None = None, camera: bool = True) -> Iterator[tuple[
         if failed.intersection(check.builds_on) or (name == "camera" and not camera):
             failed.add(name)
             continue
-        for finding in _run_apart(name, config):
+        for finding in _run_in_subprocess(name, config):
             if finding.status == "problem":
                 failed.add(name)
             yield name, finding
 
 
-def _run_apart(name: str, config: Path | None) -> list[Finding]:
+def _run_in_subprocess(name: str, config: Path | None) -> list[Finding]:
     command = [sys.executable, "-P", "-m", "edgeface.device.doctor", name, *([str(config)] if config else [])]
     # Relative paths in the service's configuration start from the service's folder.
     folder = SERVICE_FOLDER if config == SERVICE_CONFIG and os.access(SERVICE_FOLDER, os.X_OK) else None
     advice = CHECKS[name].advice
     try:
-        child = subprocess.run(command, capture_output=True, cwd=folder, timeout=PATIENCE)
+        child = subprocess.run(command, capture_output=True, cwd=folder, timeout=CHECK_TIMEOUT)
     except subprocess.TimeoutExpired:
-        return [Finding("problem", f"no answer in {PATIENCE:g} s", advice or "Reboot, and try again.")]
+        return [Finding("problem", f"no answer in {CHECK_TIMEOUT:g} s", advice or "Reboot, and try again.")]
     if child.returncode == 0:
         return [Finding(*row) for row in json.loads(child.stdout.splitlines()[-1])]
     if child.returncode < 0:

@@ -71,7 +71,7 @@ def test_picamera2_beside_the_wrong_numpy(library):
 def test_a_driver_that_hangs_is_given_up(library, monkeypatch):
     library("picamera2", "import time; time.sleep(60)")
     monkeypatch.setattr(doctor, "CHECKS", {"camera": doctor.CHECKS["camera"]})
-    monkeypatch.setattr(doctor, "PATIENCE", 1.0)
+    monkeypatch.setattr(doctor, "CHECK_TIMEOUT", 1.0)
     ((_, finding),) = doctor.diagnose()
     assert (finding.status, finding.message) == ("problem", "no answer in 1 s")
     assert list(doctor.diagnose(camera=False)) == []

@@ -18,7 +18,7 @@ from edgeface.errors import ImageError
 from edgeface.images import load_grey
 from edgeface.images.decoding import opened
 from edgeface.images.labelled import Picture, Side
-from edgeface.training.datasets.likeness import SIDE, Groups, Link, Rows, Thumbnails, find_links
+from edgeface.training.datasets.similarity import SIDE, Link, Rows, Thumbnails, UnionFind, find_links
 
 SHARE, LEAST_SHARE, MOST_SHARE = 0.1, 0.05, 0.25  # of the faces, and of the pictures
 LARGEST_GROUP = 0.75  # of the faces; a larger one is cut
@@ -27,7 +27,7 @@ SMALLEST_FACE = 16  # pixels; smaller ones all look alike
 PORTRAIT = 0.1  # of a picture's area in faces, from which it is no scene
 CONTEXT = 2.0  # a face's thumbnail, in widths and heights of its box
 
-# A link's strength is its likeness plus one of these.
+# A link's strength is its similarity plus one of these.
 _SCENERY, _SUBJECT, _PERSON = 0, 1, 2
 _COPY = _SUBJECT + 0.995
 
@@ -46,8 +46,8 @@ def with_split(pictures: Sequence[Picture]) -> list[Picture]:
     shares /= shares.sum(axis=0)
     links = sorted([*_person_links(pictures), *_content_links(pictures)], reverse=True)
     # A fixed camera's pictures all share their scenery, and within one long shot each face is like the next.
-    for firm in (_SCENERY, _SUBJECT, _COPY):
-        roots = _group(links, shares[:, 0], firm)
+    for unbreakable in (_SCENERY, _SUBJECT, _COPY):
+        roots = _group(links, shares[:, 0], unbreakable)
         if np.bincount(roots, shares[:, 0]).max() <= LARGEST_GROUP:
             break
     names = {root: _person(pictures[root]) or pictures[root].name for root in roots.tolist()}
@@ -58,28 +58,28 @@ def with_split(pictures: Sequence[Picture]) -> list[Picture]:
     ]
 
 
-def _group(links: Sequence[Link], shares: NDArray[np.float64], firm: float) -> Rows:
-    """Strongest first. Links weaker than `firm` only make groups that are small enough to be held out."""
-    groups, sizes = Groups(len(shares)), shares.tolist()
+def _group(links: Sequence[Link], shares: NDArray[np.float64], unbreakable: float) -> Rows:
+    """Strongest first. Links weaker than `unbreakable` only make groups small enough to hold out."""
+    groups, sizes = UnionFind(len(shares)), shares.tolist()
     for strength, *pair in links:
         first, second = map(groups.root, map(int, pair))
         size = sizes[first] + sizes[second]
-        scrap = min(sizes[first], sizes[second]) < LEAST_SHARE
-        if first != second and (strength >= firm or size <= (MOST_SHARE if scrap else SHARE)):
+        is_small = min(sizes[first], sizes[second]) < LEAST_SHARE
+        if first != second and (strength >= unbreakable or size <= (MOST_SHARE if is_small else SHARE)):
             sizes[groups.join(first, second)] = size
     return groups.roots()
 
 
 def _choose(names: dict[int, str], shares: NDArray[np.float64]) -> set[int]:
     """By a hash of the group's name, so that more data leaves most choices as they were."""
-    lots = {root: zlib.crc32(name.encode(errors="surrogateescape")) % 1000 for root, name in names.items()}
+    hashes = {root: zlib.crc32(name.encode(errors="surrogateescape")) % 1000 for root, name in names.items()}
     chosen, taken = set(), np.zeros(2)
-    for root in sorted(lots, key=lots.__getitem__):
-        wanted = lots[root] < 1000 * SHARE or ((taken < LEAST_SHARE) & (shares[root] > 0)).any()
+    for root in sorted(hashes, key=hashes.__getitem__):
+        wanted = hashes[root] < 1000 * SHARE or ((taken < LEAST_SHARE) & (shares[root] > 0)).any()
         if wanted and (taken + shares[root] <= MOST_SHARE).all():
             chosen.add(root)
             taken += shares[root]
-    others = [root for root in lots if root not in chosen and 0 < shares[root, 0] <= 0.5 + 1e-9]
+    others = [root for root in hashes if root not in chosen and 0 < shares[root, 0] <= 0.5 + 1e-9]
     if taken[0] < LEAST_SHARE and others:  # a few large groups
         chosen.add(min(others, key=lambda root: float(shares[root].sum())))
     return chosen
@@ -114,12 +114,12 @@ def _content_links(pictures: Sequence[Picture]) -> list[Link]:
         owners = [index for index, view in enumerate(views) for _ in view.thumbnails[part]]
         thumbnails = np.concatenate([view.thumbnails[part] for view in views])
         is_scene = np.array([views[index].is_scene and not of_faces for index in owners], bool)
-        for likeness, *pair in find_links(thumbnails, is_scene):
+        for similarity, *pair in find_links(thumbnails, is_scene):
             first, second = (owners[int(row)] for row in pair)
             both = pictures[first], pictures[second]
             if len({_person(picture) for picture in both} - {""}) < 2:  # else one studio, not one sitting
                 is_subject = of_faces or all(picture.ignore.all() for picture in both)
-                links.append(Link(likeness + (_SUBJECT if is_subject else _SCENERY), first, second))
+                links.append(Link(similarity + (_SUBJECT if is_subject else _SCENERY), first, second))
     return links
 
 
@@ -136,11 +136,11 @@ def _views(picture: Picture) -> _Views:
         return _Views(np.empty((0, SIDE, SIDE), np.uint8), False)
     boxes *= max(grey.size) / longest
     regions = np.hstack([boxes[:, :2] + (1 - CONTEXT) / 2 * boxes[:, 2:], CONTEXT * boxes[:, 2:]])
-    thumbnails = np.array([_cut(grey, region) for region in (np.array([0, 0, *grey.size]), *regions)])
+    thumbnails = np.array([_thumbnail(grey, region) for region in (np.array([0, 0, *grey.size]), *regions)])
     return _Views(thumbnails, boxes[:, 2:].prod(axis=1).sum() < PORTRAIT * grey.width * grey.height)
 
 
-def _cut(grey: Image.Image, region: NDArray[np.float64]) -> Thumbnails:
+def _thumbnail(grey: Image.Image, region: NDArray[np.float64]) -> Thumbnails:
     """What lies beyond the picture repeats its border, which makes no edge."""
     corner, step = region[:2], region[2:] / SIDE
     low = np.clip(np.ceil(-corner / step), 0, SIDE).astype(int)

@@ -110,19 +110,19 @@ class LiveReader:
         self._behind, self._behind_until = how, time.monotonic() + WINDOW
 
     def _start_reading(self) -> None:
-        self._heard = time.monotonic()  # the last sign of life from the thread
+        self._last_activity = time.monotonic()  # the last sign of life from the thread
         self._thread = threading.Thread(target=self._read, name="source", daemon=True)
         self._thread.start()
 
     def _replace_a_hung_thread(self, now: float) -> None:
         self._hung = [thread for thread in self._hung if thread.is_alive()]
-        patience = self._timeout + HUNG
+        limit = self._timeout + HUNG
         # Restarting would not help a device that has hung from the start.
         restart_helps = self._may_exit and self._source.exclusive and self._clock > -math.inf
-        if restart_helps and self._hung and now - max(self._hung_at, self._resumed) > patience / 2:
+        if restart_helps and self._hung and now - max(self._hung_at, self._resumed) > limit / 2:
             raise DeviceHung(f"{self._name}: the driver has stopped answering")
         # Each hung thread doubles the wait, so that they do not pile up.
-        if now - max(self._heard, self._resumed) > patience * 2 ** len(self._hung):
+        if now - max(self._last_activity, self._resumed) > limit * 2 ** len(self._hung):
             self._hung.append(self._thread)
             self._hung_at, self._lost = min(self._hung_at, now), Lost("the driver has stopped answering")
             self._start_reading()
@@ -135,17 +135,17 @@ class LiveReader:
     def _read(self) -> None:
         pause = FIRST_RETRY
         while not self._dismissed:
-            opened = self._heard = time.monotonic()
+            opened = self._last_activity = time.monotonic()
             lost = Lost(self._read_until_failure())
             if self._dismissed:
                 return
-            if self._heard - opened > STEADY:
+            if self._last_activity - opened > STEADY:
                 pause = FIRST_RETRY
             with self._changed:
                 if self._items and isinstance(self._items[-1], Lost):
                     self._items.pop()
                 self._items.append(lost)
-                self._heard, self._lost = time.monotonic(), lost
+                self._last_activity, self._lost = time.monotonic(), lost
                 self._changed.notify_all()
             self._closed.wait(pause)
             pause = min(2 * pause, LAST_RETRY)
@@ -153,18 +153,18 @@ class LiveReader:
     def _read_until_failure(self) -> str:
         try:
             with closing(self._source.frames()) as frames:
-                stamp, held_up, starved = math.inf, -math.inf, _Starvation()
+                stamp, held_up, stalls = math.inf, -math.inf, _StallMeter()
                 steps: deque[float] = deque(maxlen=15)
                 for frame in frames:
                     if self._dismissed:
                         break
                     now, step, stamp = time.monotonic(), frame.clock - stamp, frame.clock
-                    promised, due = self._clock + step, self._clock + DRIFT * _believable(step, steps)
+                    promised, due = self._clock + step, self._clock + DRIFT * _without_jump(step, steps)
                     # After a wait for room, the time of reading says nothing about the time of arrival.
                     self._clock = due if now - held_up < LATE / 2 else max(due, now)
-                    if step > 0 and starved.by(max(0.0, self._clock - promised), now):
+                    if step > 0 and stalls.add(max(0.0, self._clock - promised), now):
                         self._fall_behind("the network or the decoder is too slow; choose a smaller stream")
-                    self._heard, self._frame_due = now, max(now, self._clock) + self._timeout
+                    self._last_activity, self._frame_due = now, max(now, self._clock) + self._timeout
                     self._lost, self._hung_at = None, math.inf
                     if self._pace.admits(self._clock):
                         full = self._offer(replace(frame, clock=self._clock))
@@ -190,7 +190,7 @@ class LiveReader:
         return full
 
 
-def _believable(step: float, recent: deque[float]) -> float:
+def _without_jump(step: float, recent: deque[float]) -> float:
     """The step between two stamps, or the usual one in place of a jump. A real gap shows in the arrival."""
     if not 0 < step < LONGEST_STEP:
         return 1e-3
@@ -199,13 +199,13 @@ def _believable(step: float, recent: deque[float]) -> float:
     return step if step < max(3 * usual, SHORTEST_JUMP) else usual
 
 
-class _Starvation:
+class _StallMeter:
     """Whether a player would spend over a third of its time waiting for frames."""
 
     def __init__(self) -> None:
         self._since, self._waited = math.inf, 0.0
 
-    def by(self, seconds: float, now: float) -> bool:
+    def add(self, seconds: float, now: float) -> bool:
         self._since, self._waited = min(self._since, now), self._waited + seconds
         if now - self._since < WINDOW:
             return False

@@ -49,22 +49,22 @@ class VideoFile(_Decoded):
 
 
 class _Live(_Decoded):
-    """`ways` are arguments of `av.open`. The next is tried if the camera does not speak as one expects."""
+    """`attempts` are arguments of `av.open`. The next is tried if the camera does not understand one."""
 
     live = True
 
-    def __init__(self, address: str, config: SourceConfig, ways: list[dict[str, Any]]) -> None:
+    def __init__(self, address: str, config: SourceConfig, attempts: list[dict[str, Any]]) -> None:
         super().__init__(config)
         self.label = redact(address)
-        self._address, self._timeout, self._ways = address, config.timeout, ways
-        self._patience = config.timeout + (LONGEST_SEGMENT if address.lower().startswith("http") else 0)
+        self._address, self._timeout, self._attempts = address, config.timeout, attempts
+        self._read_timeout = config.timeout + (LONGEST_SEGMENT if address.lower().startswith("http") else 0)
 
     def frames(self) -> Frames:
-        reason = None  # the first way's says most about the camera
-        for way in self._ways:
+        reason = None  # the first attempt says most about the camera
+        for options in self._attempts:
             frame = None
             try:
-                with av.open(self._address, "r", timeout=self._patience, **way) as container:
+                with av.open(self._address, "r", timeout=self._read_timeout, **options) as container:
                     for frame in self._decode(container):
                         yield frame
             except (av.ExitError, TimeoutError):
@@ -90,8 +90,8 @@ class _Live(_Decoded):
             for packet in container.demux():
                 now = time.monotonic()
                 # As a read times out, FFmpeg hands over the packet that it held back. That is no recovery.
-                silent = now - max(asked, last_video) >= self._patience
-                if silent or now - asked >= self._patience + LONGEST_KEYFRAME_GAP:
+                silent = now - max(asked, last_video) >= self._read_timeout
+                if silent or now - asked >= self._read_timeout + LONGEST_KEYFRAME_GAP:
                     raise TimeoutError
                 if packet.stream_index == video and packet.size:
                     last_video = now
@@ -110,13 +110,13 @@ class NetworkStream(_Live):
         address = with_login(config.input, config.username, config.password)
         # TCP comes first: over UDP, lost packets smear the picture, and the smear looks like motion.
         options = {"rtsp_transport": "tcp", "analyzeduration": "1000000"}
-        ways: list[dict[str, Any]] = [{"container_options": options}]
+        attempts: list[dict[str, Any]] = [{"container_options": options}]
         if address.lower().startswith("rtsp:"):
-            ways.append({"container_options": options | {"rtsp_transport": "udp"}})
+            attempts.append({"container_options": options | {"rtsp_transport": "udp"}})
         elif address.lower().startswith("http"):
             # Some ESP32-CAM firmware leaves out the first boundary. This finds JPEGs whatever lies between.
-            ways.append({"format": "mjpeg", "container_options": options | {"probesize": "32"}})
-        super().__init__(address, config, ways)
+            attempts.append({"format": "mjpeg", "container_options": options | {"probesize": "32"}})
+        super().__init__(address, config, attempts)
 
 
 class UsbCamera(_Live):

@@ -1,4 +1,4 @@
-"""Which thumbnails show the same thing, though turned, mirrored, cropped, stretched or relit.
+"""Which thumbnails show the same thing, though rotated, mirrored, cropped, stretched or relit.
 
 Comparing all pairs would not scale. Each thumbnail gets short descriptors; those near each other are
 candidates; a candidate is aligned, and its fine detail is correlated.
@@ -16,27 +16,27 @@ Rows = NDArray[np.intp]
 Thumbnails = NDArray[np.uint8]  # (n, SIDE, SIDE)
 
 SIDE = 32
-ALIKE = 0.85  # the correlation of fine detail from which two thumbnails show the same thing
+MIN_SIMILARITY = 0.85  # the correlation of fine detail from which two thumbnails show the same thing
 
 _COARSE, _FINE = (1.3, 5.0), (0.6, 1.8)  # bands of detail, between two blurs in pixels
 _RADII, _ANGLES, _HARMONICS = np.arange(2, 14, 2), 32, 7
-_WORTH_ALIGNING = 0.65  # the correlation of coarse detail, once turned
+_WORTH_ALIGNING = 0.65  # the correlation of coarse detail, once rotated
 _SAME_VIEW = 0.55  # of fine detail with no alignment, which shows one camera while people move
 _ROUNDS = 6
 _LEAF = 2048  # so many descriptors are compared each with each
 _STEPS = 6
 _BATCH = 256
-# The slowest waves of an 8x4 picture.
-_WAVES = np.kron(*(np.cos(np.pi * np.outer(np.arange(n) + 0.5, range(n // 2)) / n) for n in (8, 4))) / 3
+# The lowest frequencies of an 8x4 picture.
+_DCT_BASIS = np.kron(*(np.cos(np.pi * np.outer(np.arange(n) + 0.5, range(n // 2)) / n) for n in (8, 4))) / 3
 
 
 class Link(NamedTuple):
-    likeness: float  # from ALIKE to 1
+    similarity: float  # from MIN_SIMILARITY to 1
     first: int
     second: int
 
 
-class Groups:
+class UnionFind:
     """Disjoint sets of the numbers below `count`."""
 
     def __init__(self, count: int) -> None:
@@ -64,22 +64,22 @@ def find_links(thumbnails: Thumbnails, is_scene: NDArray[np.bool_]) -> list[Link
     """
     if len(thumbnails) < 2:
         return []
-    rng, groups, links = np.random.default_rng(0), Groups(len(thumbnails)), []
-    parts = [_describe(_band(thumbnails[rows], *_COARSE)) for rows in _batches(len(thumbnails))]
+    rng, groups, links = np.random.default_rng(0), UnionFind(len(thumbnails)), []
+    parts = [_describe(_band_pass(thumbnails[rows], *_COARSE)) for rows in _batches(len(thumbnails))]
     rings, *descriptors = (np.concatenate(part) for part in zip(*parts, strict=True))
-    descriptors = [_unit(descriptor - descriptor.mean(axis=0)) for descriptor in descriptors]
+    descriptors = [_normalise(descriptor - descriptor.mean(axis=0)) for descriptor in descriptors]
     tried = np.empty((0, 2), np.intp)
     for number in range(_ROUNDS):
         pairs = _candidates(descriptors[number % len(descriptors)], groups.roots(), tried, rng)
         tried = np.vstack([tried, pairs])
         for rows in _batches(len(pairs)):
-            fit, turns = _best_turns(*rings[pairs[rows].T])
-            both, likeness = thumbnails[pairs[rows].T], np.zeros_like(fit)
+            fit, rotations = _best_rotations(*rings[pairs[rows].T])
+            both, similarity = thumbnails[pairs[rows].T], np.zeros_like(fit)
             worth, scenes = fit >= _WORTH_ALIGNING, is_scene[pairs[rows]].all(axis=1)
-            likeness[worth] = _aligned_likeness(both[0, worth], both[1, worth], turns[worth])
-            likeness[scenes] = np.maximum(likeness[scenes], _view_likeness(*both[:, scenes]))
-            for value, pair in zip(likeness.tolist(), pairs[rows].tolist(), strict=True):
-                if value >= ALIKE:
+            similarity[worth] = _aligned_similarity(both[0, worth], both[1, worth], rotations[worth])
+            similarity[scenes] = np.maximum(similarity[scenes], _view_similarity(*both[:, scenes]))
+            for value, pair in zip(similarity.tolist(), pairs[rows].tolist(), strict=True):
+                if value >= MIN_SIMILARITY:
                     links.append(Link(value, *pair))
                     groups.join(*pair)
     return links
@@ -89,7 +89,7 @@ def _batches(count: int) -> Iterator[slice]:
     return (slice(start, start + _BATCH) for start in range(0, count, _BATCH))
 
 
-def _unit(rows: Floats) -> Floats:
+def _normalise(rows: Floats) -> Floats:
     return np.asarray(rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-6))
 
 
@@ -101,7 +101,7 @@ def _blur(images: Floats, sigma: float) -> Floats:
     return np.asarray(weights @ images @ weights.T)
 
 
-def _band(thumbnails: Thumbnails, inner: float, outer: float) -> Floats:
+def _band_pass(thumbnails: Thumbnails, inner: float, outer: float) -> Floats:
     """Contrast is evened out, lest one strong edge, such as of a black border, decide."""
     grey = thumbnails.astype(np.float32)
     detail = _blur(grey, inner) - _blur(grey, outer)
@@ -123,7 +123,7 @@ def _sample(images: Floats, points: Floats) -> Floats:
 def _describe(coarse: Floats) -> tuple[NDArray[np.complex64], Floats, Floats]:
     """The harmonics of rings around the middle, and two descriptors that mirroring leaves alone.
 
-    A turn only shifts the harmonics' phases, so the first descriptor keeps their sizes and the phases of
+    A rotation only shifts the harmonics' phases, so the first descriptor keeps their sizes and the phases of
     neighbouring rings against each other. The second, a small picture, bears a shift better.
     """
     circles = (_RADII[:, None] * np.exp(2j * np.pi * np.arange(_ANGLES) / _ANGLES)).ravel()
@@ -131,11 +131,11 @@ def _describe(coarse: Floats) -> tuple[NDArray[np.complex64], Floats, Floats]:
     spectrum = np.fft.rfft(values.reshape(len(coarse), len(_RADII), _ANGLES))[..., :_HARMONICS]
     rings = (spectrum * np.sqrt(_RADII)[:, None]).astype(np.complex64)
     products = rings[:, 1:, 1:] * rings[:, :-1, 1:].conj()
-    turned = [rings[..., 0].real, np.abs(rings[..., 1:]), products.real / np.sqrt(np.abs(products) + 1e-6)]
+    invariant = [rings[..., 0].real, np.abs(rings[..., 1:]), products.real / np.sqrt(np.abs(products) + 1e-6)]
     small = coarse.reshape(-1, 8, SIDE // 8, 8, SIDE // 8).mean(axis=(2, 4))
     odd = (small - small[..., ::-1])[..., :4].reshape(-1, 32)
-    upright = [(small + small[..., ::-1])[..., :4], np.abs(odd), np.abs(odd @ _WAVES, dtype=np.float32)]
-    first, second = (np.hstack([x.reshape(len(coarse), -1) for x in each]) for each in (turned, upright))
+    upright = [(small + small[..., ::-1])[..., :4], np.abs(odd), np.abs(odd @ _DCT_BASIS, dtype=np.float32)]
+    first, second = (np.hstack([x.reshape(len(coarse), -1) for x in each]) for each in (invariant, upright))
     return rings, first, second
 
 
@@ -154,16 +154,16 @@ def _candidates(descriptors: Floats, roots: Rows, tried: Rows, rng: np.random.Ge
             finished.append(rows)
     tried = tried[leaves[tried[:, 0]] == leaves[tried[:, 1]]]
     for leaf, rows in enumerate(finished):
-        nearness = descriptors[rows] @ descriptors[rows].T
-        nearness[roots[rows, None] == roots[rows]] = -np.inf
+        cosines = descriptors[rows] @ descriptors[rows].T
+        cosines[roots[rows, None] == roots[rows]] = -np.inf
         first, second = places[tried[leaves[tried[:, 0]] == leaf].T]
-        nearness[first, second] = nearness[second, first] = -np.inf
-        pairs.append(np.column_stack([rows, rows[nearness.argmax(axis=1)]])[nearness.max(axis=1) > 0])
+        cosines[first, second] = cosines[second, first] = -np.inf
+        pairs.append(np.column_stack([rows, rows[cosines.argmax(axis=1)]])[cosines.max(axis=1) > 0])
     return np.unique(np.sort(np.vstack(pairs), axis=1), axis=0)
 
 
-def _best_turns(first: NDArray[np.complex64], second: NDArray[np.complex64]) -> tuple[Floats, Floats]:
-    """The rings' correlation (n,) at the turn and mirroring that suit best, and those as maps (n, 2, 3)."""
+def _best_rotations(first: NDArray[np.complex64], second: NDArray[np.complex64]) -> tuple[Floats, Floats]:
+    """The rings' correlation (n,) at the best rotation and mirroring, and those as maps (n, 2, 3)."""
     weights = np.where(np.arange(_HARMONICS), 2, 1)
     energy = np.prod([(np.abs(x) ** 2).sum(axis=1) @ weights for x in (first, second)], axis=0)
     spectra = np.stack([(first.conj() * second).sum(axis=1), (first * second).sum(axis=1)], axis=1)
@@ -174,10 +174,10 @@ def _best_turns(first: NDArray[np.complex64], second: NDArray[np.complex64]) -> 
     return fits.max(axis=1) / np.sqrt(energy + 1e-6), maps
 
 
-def _view_likeness(first: Thumbnails, second: Thumbnails) -> Floats:
-    """On the scale of `_aligned_likeness`."""
-    one, other = (_unit(_band(each, *_FINE).reshape(-1, SIDE**2)) for each in (first, second))
-    return np.asarray(1 - (1 - (one * other).sum(axis=1)) * (1 - ALIKE) / (1 - _SAME_VIEW))
+def _view_similarity(first: Thumbnails, second: Thumbnails) -> Floats:
+    """On the scale of `_aligned_similarity`."""
+    one, other = (_normalise(_band_pass(each, *_FINE).reshape(-1, SIDE**2)) for each in (first, second))
+    return np.asarray(1 - (1 - (one * other).sum(axis=1)) * (1 - MIN_SIMILARITY) / (1 - _SAME_VIEW))
 
 
 def _grid(reach: int, step: int) -> Floats:
@@ -186,17 +186,17 @@ def _grid(reach: int, step: int) -> Floats:
     return np.array([x.ravel(), y.ravel(), np.ones(x.size)], np.float32)
 
 
-def _aligned_likeness(first: Thumbnails, second: Thumbnails, maps: Floats) -> Floats:
+def _aligned_similarity(first: Thumbnails, second: Thumbnails, maps: Floats) -> Floats:
     """Refine the affine maps by Lucas and Kanade's inverse compositional steps, and correlate fine detail."""
     points = _grid(12, 2)
-    fixed, moving = _band(first, *_COARSE), _band(second, *_COARSE)
+    fixed, moving = _band_pass(first, *_COARSE), _band_pass(second, *_COARSE)
     layers = np.array([fixed, *np.gradient(fixed, axis=(1, 2))])
     template, down, right = layers[..., 4:-4:2, 4:-4:2].reshape(3, len(fixed), points.shape[1])
-    slopes = np.concatenate([right[:, None] * points, down[:, None] * points], axis=1)
-    solver = np.linalg.inv(slopes @ slopes.swapaxes(1, 2) + 0.1 * np.eye(6, dtype=np.float32)) @ slopes
+    jacobian = np.concatenate([right[:, None] * points, down[:, None] * points], axis=1)
+    solver = np.linalg.inv(jacobian @ jacobian.swapaxes(1, 2) + 0.1 * np.eye(6, dtype=np.float32)) @ jacobian
     for _ in range(_STEPS):
         change = (solver @ (_sample(moving, maps @ points) - template)[..., None]).reshape(-1, 2, 3)
         maps = maps - maps[..., :2] @ change
-    seen = _sample(_band(second, *_FINE), maps @ _grid(12, 1))
-    wanted = _band(first, *_FINE)[:, 4:-4, 4:-4].reshape(seen.shape)
-    return np.asarray((_unit(seen) * _unit(wanted)).sum(axis=1))
+    seen = _sample(_band_pass(second, *_FINE), maps @ _grid(12, 1))
+    wanted = _band_pass(first, *_FINE)[:, 4:-4, 4:-4].reshape(seen.shape)
+    return np.asarray((_normalise(seen) * _normalise(wanted)).sum(axis=1))
