@@ -17,12 +17,13 @@ AS_THE_SERVICE = "cd /var/lib/edgeface; runuser -u edgeface --"
 NUMPY = "/opt/edgeface/current/bin/python -c 'import numpy; print(numpy.__file__)'"
 APT_NUMPY = "/usr/lib/python3/dist-packages/numpy/__init__.py"
 OWNERS_FILES = f"stat -c '%n %U %G %a %y' {CONFIG} {DATA}; cat {CONFIG} {DATA}"
-# What Raspberry Pi OS or its picamera2 brings, and pip then keeps. Bookworm's PyAV is too old to be kept.
+# What Raspberry Pi OS or its picamera2 brings, and pip then keeps. Bookworm's PyAV is too old to be kept,
+# and so is either system's Pillow for pillow-heif.
 PREINSTALLED = {
     "bookworm": "python3-gpiozero python3-paho-mqtt python3-tqdm",
     "trixie": "python3-gpiozero python3-paho-mqtt python3-tqdm python3-av",
 }
-KEPT = {"bookworm": {"numpy": "1.24.2"}, "trixie": {"numpy": "2.2.4", "pillow": "11.1.0", "av": "14.2.0"}}
+KEPT = {"bookworm": {"numpy": "1.24.2"}, "trixie": {"numpy": "2.2.4", "av": "14.2.0"}}
 
 
 def count_faces(output):
