@@ -3,21 +3,19 @@
 import logging
 import threading
 from collections.abc import Mapping
-from contextlib import ExitStack, closing, suppress
-from functools import cache, cached_property, partial
+from contextlib import ExitStack, closing
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
-from edgeface.app.archive import Archive
+from edgeface.app.builder import Builder, is_damaged
 from edgeface.app.camera import Camera, Viewfinder
-from edgeface.app.history import HistoryError
-from edgeface.app.recorder import Recorder
-from edgeface.app.retention import Retention
 from edgeface.common.extras import needs
 from edgeface.comparison import Comparer
 from edgeface.errors import ImageError
+from edgeface.storage import Limits, Store, changes
 from edgeface.watch.config import Config, StorageConfig
 from edgeface.watch.outputs.base import Output
-from edgeface.watch.outputs.store import Store
+from edgeface.watch.outputs.recorder import Recorder
 from edgeface.watch.reloading import DetectorFile, GalleryFile
 from edgeface.watch.service import Service
 from edgeface.watch.sources import Source, SourceError, open_source
@@ -28,7 +26,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-RETRY_SECONDS = 5.0  # while the history cannot be written
+MAINTAIN_EVERY = 1.0  # seconds
 
 
 class App:
@@ -42,18 +40,19 @@ class App:
     ) -> None:
         self.config, self.stop = config, stop or threading.Event()
         self.port: int | None = None  # the page's, once it listens
-        storage = config.storage
-        self.archive = Archive(Store(storage.folder, storage.max_mb) if storage else None)
+        self.store = _make_store(config.storage)
         self.gallery = _open_gallery(config)
+        self._builder = Builder(config, self.store, self.gallery) if config.storage and self.gallery else None
         self._detector = cache(DetectorFile)  # cameras with the same settings share one
         self._comparer = Comparer(config.detection.threads)
         self._notifier = _SharedNotifier(self.stop)
-        self._recorders: list[Recorder] = []
         self._making = threading.Lock()
         self.cameras = {
             camera.camera: self._camera(camera, (sources or {}).get(camera.camera))
             for camera in config.each_camera()
         }
+        self.store.on_change.append(self._tell_cameras)
+        self.store.on_view_changed += [camera.adjust for camera in self.cameras.values()]
 
     @property
     def household(self) -> "Household | None":
@@ -71,32 +70,33 @@ class App:
     def health(self) -> dict[str, Any]:
         """That of the only camera. Of several, the worst, and each one's own."""
         each = {camera.id: camera.health() for camera in self.cameras.values()}
+        shared = self.store.problems()
+        if self._builder and self._builder.problem:
+            shared["enrolment"] = f"New names are not in use: {self._builder.problem}"
         if len(each) == 1:
-            return each.popitem()[1]
+            health = each.popitem()[1]
+            return health | {"problems": health["problems"] | shared}
+        own = {f"{key} {of}": text for key in each for of, text in each[key]["problems"].items()}
         return {
             "ok": all(health["ok"] for health in each.values()),
             "source_up": all(health["source_up"] for health in each.values()),
-            "problems": {f"{key} {of}": text for key in each for of, text in each[key]["problems"].items()},
+            "problems": own | shared,
             "cameras": each,
         }
 
     def run(self) -> None:
         with ExitStack() as stack:
-            stack.callback(self.archive.history.close)
-            if self.config.storage:
-                self._open_history(self.config.storage, stack)
+            self._open_store(stack)
             if page := self.config.page:
                 with needs("camera"):
                     from edgeface.app.web.server import Server
-                if household := self.household:
-                    stack.enter_context(closing(household.builder)).resume()
                 self.port = stack.enter_context(closing(Server(page, self))).port
                 log.info("the page is at %s/", page.address or page.address_on(self.port))
             self._watch()
 
     @cached_property
     def _household(self) -> "Household | None":
-        if not self.config.storage:
+        if not self._builder:
             return None
         from edgeface.app.faces import Faces
         from edgeface.app.household import Household
@@ -104,56 +104,61 @@ class App:
         assert self.gallery
         options = self.config.detection
         detector = self._detector(options.model, threshold=options.threshold, threads=options.threads)
-        return Household(self.config, self.archive, self.gallery, Faces(detector.current, self._comparer))
+        faces = Faces(lambda: detector.current, self._comparer, self._builder.paused)
+        return Household(self.config, self.store, self.gallery, self._builder, faces)
 
     def _camera(self, config: Config, source: Source | None) -> Camera:
         options, viewfinder = config.detection, Viewfinder()
         detector = self._detector(options.model, threshold=options.threshold, threads=options.threads)
         extra: list[Output] = [viewfinder] if config.page else []
         if config.storage or config.page:
-            self._recorders.append(Recorder(self.archive, config.storage, self._comparer.features))
-            extra.append(self._recorders[-1])
+            extra.append(Recorder(self.store, config.storage, self._comparer.features))
         service = Service(
             config,
             source or open_source(config.source),
             detector,
             self.stop,
-            store=self.archive.store,
+            store=self.store,
             gallery=self.gallery,
             comparer=self._comparer,
             extra=extra,
             notifier=self._notifier,
         )
-        return Camera(config, service, viewfinder, self.archive.history)
+        return Camera(config, service, viewfinder, self.store)
 
-    def _open_history(self, storage: StorageConfig, stack: ExitStack) -> None:
-        spellings = [*self.cameras, *(self.gallery.names if self.gallery else ())]
-        self.archive.note(
-            *(camera.adjust for camera in self.cameras.values()),
-            partial(self.archive.take_in, spellings),
-        )
-        retention, over = Retention(self.archive, storage), threading.Event()
-        self._tidy(retention)
+    def _open_store(self, stack: ExitStack) -> None:
+        stack.enter_context(closing(self.store))
+        self.store.open([*self.cameras, *(self.gallery.names if self.gallery else ())])
+        for old, new in self.store.gallery_edits:
+            self._tell_cameras(changes.Rename(old, new) if new else changes.Forget(old))
+        if not self.config.storage:
+            return
+        over = threading.Event()
 
-        def keep_tidy() -> None:
-            due = retention.period
-            while not over.wait(RETRY_SECONDS):
-                due -= RETRY_SECONDS
-                if due <= 0 or self.archive.problem:
-                    due = retention.period
-                    self._tidy(retention)
+        def maintain() -> None:
+            while not over.is_set():
+                self.store.maintain()
+                if self._builder:
+                    self._builder.poll()
+                over.wait(MAINTAIN_EVERY)
 
-        thread = threading.Thread(target=keep_tidy, name="retention", daemon=True)
+        thread = threading.Thread(target=maintain, name="storage", daemon=True)
         thread.start()
-        for step in (self.archive.note, thread.join, over.set):
-            stack.callback(step)
+        if self._builder:
+            stack.enter_context(closing(self._builder))
+        stack.callback(thread.join)
+        stack.callback(over.set)
 
-    def _tidy(self, retention: Retention) -> None:
-        self.archive.note()
-        for recorder in self._recorders:
-            recorder.submit(recorder.check)
-        with suppress(HistoryError, OSError):  # the recorders report a failing disk
-            retention.apply()
+    def _tell_cameras(self, change: changes.Change) -> None:
+        """They stop giving a name at once, without waiting for the gallery."""
+        for service in (camera.service for camera in self.cameras.values()):
+            if isinstance(change, changes.Rename):
+                service.rename(change.old, change.new)
+            elif isinstance(change, changes.Forget):
+                service.forget(change.name)
+            elif isinstance(change, changes.NameVisits):
+                for visit in change.visits:
+                    service.set_name(visit, change.name)
 
     def _watch(self) -> None:
         """A camera whose source has failed for good leaves the others running. Any other failure ends all."""
@@ -195,10 +200,17 @@ class _SharedNotifier(Notifier):
             super().send(message)
 
 
+def _make_store(storage: StorageConfig | None) -> Store:
+    if storage is None:
+        return Store(None)
+    limits = Limits(storage.max_mb, storage.keep_days, storage.keep_strangers_days)
+    return Store(storage.folder, limits, storage.people)
+
+
 def _open_gallery(config: Config) -> GalleryFile | None:
     """With storage, the page makes the gallery, so that it may be missing until somebody has a name."""
     path, threads = config.detection.gallery, config.detection.threads
-    if not config.storage or (path and not config.page):
+    if not config.storage or (path and not config.page and not is_damaged(path)):
         return GalleryFile(path, threads) if path else None
     gallery = GalleryFile(config.gallery_path, threads, optional=True)
     if path and not path.exists():

@@ -1,6 +1,6 @@
 """Keeping the gallery in step with the people's folder.
 
-The worker is this module, run as a program of its own. So it holds up no camera, and its libraries take
+The enrolment runs in a process of its own, `worker`. So it holds up no camera, and its libraries take
 memory only while people are being named.
 """
 
@@ -10,95 +10,144 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from edgeface.common.extras import needs
-from edgeface.common.files import make_folder
 from edgeface.errors import DataError, EdgefaceError
+from edgeface.runtime.onnxfile import outline
+from edgeface.storage import StorageError, Store
+from edgeface.storage.store import GalleryJob
+from edgeface.watch.config import Config
+from edgeface.watch.reloading import GalleryFile
 
 log = logging.getLogger(__name__)
 
-UNFINISHED = ".gallery-is-behind"  # in the people's folder, so that a restart takes the work up
-IDLE_SECONDS = 90.0  # for which the worker stays: names come in runs, and starting is most of its work
+IDLE_SECONDS = 30.0  # for which the worker stays: names come in runs, and starting is most of its work
+RETRY_SECONDS = 600.0  # after a failure, unless something changes sooner
 
 
 class Builder:
-    def __init__(self, folder: Path, gallery: Path, model: Path | None) -> None:
-        self.problem: str | None = None  # why the last build failed
-        self.remarks: dict[Path, str] = {}  # on pictures that it skipped or doubted
-        self._folder, self._gallery, self._model = folder, gallery, model
+    """The store knows what the gallery still needs, so a restart takes the work up."""
+
+    def __init__(self, config: Config, store: Store, gallery: GalleryFile) -> None:
+        self._store, self._gallery = store, gallery
+        self._path, self._detection = config.gallery_path, config.detection
+        # A gallery that was only given to `watch` is not ours to fill, though a name must still leave it.
+        self._is_ours = config.page is not None or config.detection.gallery is None
         self._building = threading.RLock()
-        self._wanted = threading.Lock()  # held from a request until its build begins
+        self._thread: threading.Thread | None = None
         self._worker: subprocess.Popen[str] | None = None
-        self._dismissal: threading.Timer | None = None
-        self._closed = False
+        self._used_at = self._retry_at = 0.0
+        self._inspected = self._closed = False
 
-    def resume(self) -> None:
-        has_people = self._folder.is_dir() and any(entry.is_dir() for entry in self._folder.iterdir())
-        if (self._folder / UNFINISHED).exists() or (has_people and not self._gallery.exists()):
-            self.start()
+    @property
+    def problem(self) -> str | None:
+        """Why the last build failed."""
+        return self._store.gallery_problem
 
-    def start(self) -> None:
-        """Build in the background. Requests that come during a build share the next one."""
-        with suppress(OSError):
-            (self._folder / UNFINISHED).touch()
-        if self._wanted.acquire(blocking=False):
-            threading.Thread(target=self._build_when_free, name="gallery", daemon=True).start()
+    def poll(self) -> None:
+        """Call it every second or so. It builds in the background if there is need."""
+        if self._thread and self._thread.is_alive():
+            return
+        with suppress(EdgefaceError, OSError):  # the store reports a folder that fails
+            self._inspect()
+            job = self._store.gallery_job()
+            due = self.problem is None or time.monotonic() >= self._retry_at
+            if job and due and (job.edits or self._is_ours):
+                self._thread = threading.Thread(target=self._build_quietly, name="gallery", daemon=True)
+                self._thread.start()
+                return
+        if time.monotonic() > self._used_at + IDLE_SECONDS and self._building.acquire(blocking=False):
+            self._dismiss()
+            self._building.release()
 
-    def pause(self) -> threading.RLock:
-        """Hold this while folders are moved or deleted."""
-        return self._building
-
-    def build(self, remove: Sequence[str] = (), rename: Mapping[str, str] | None = None) -> None:
-        """Build now. A failure leaves the gallery as it was, and raises DataError."""
+    def build(self) -> None:
+        """Bring the gallery up to date now. A failure leaves it as it was, and raises DataError."""
         with self._building:
-            paths = {"folder": self._folder, "gallery": self._gallery, "model": self._model}
-            report = self._run(json.dumps(paths | {"remove": remove, "rename": rename or {}}, default=str))
-            self.problem = report.get("error")
-            if self.problem:
-                raise DataError(self.problem)
-            self.remarks = {Path(file): remark for file, remark in report["remarks"].items()}
-            if not self._wanted.locked():
-                (self._folder / UNFINISHED).unlink(missing_ok=True)
+            while job := self._store.gallery_job():
+                self._gallery.refresh()
+                listed = {*job.remove, *job.rename} & set(self._gallery.names)
+                needed = listed or self._gallery.problem or (job.pictures_changed and self._is_ours)
+                remarks = self._enrol(job) if needed else None
+                self._gallery.refresh()
+                self._store.gallery_built(job, remarks)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """No worker runs within the block, which leaves its memory for something else."""
+        with self._building:
+            self._dismiss()
+            yield
 
     def close(self) -> None:
         self._closed = True
-        if self._dismissal:
-            self._dismissal.cancel()
         if worker := self._worker:
             worker.kill()
+        if self._thread:
+            self._thread.join()
         self._dismiss()
 
-    def _build_when_free(self) -> None:
-        with self._building:
-            self._wanted.release()
+    def _inspect(self) -> None:
+        """Once: a gallery that is missing, damaged or outdated is built again from the pictures."""
+        if self._inspected or not self._is_ours:
+            return
+        self._store.check()
+        self._inspected = True
+        if self._store.people.names():
+            from edgeface.recognition.household import is_outdated
+
+            self._set_aside_if_damaged()
+            if not self._path.exists() or is_outdated(self._path, self._detection.features):
+                self._store.rebuild_gallery()
+
+    def _set_aside_if_damaged(self) -> None:
+        if is_damaged(self._path):
+            self._store.rebuild_gallery(damaged=self._path)
+
+    def _build_quietly(self) -> None:
+        with suppress(StorageError, OSError):
             try:
                 self.build()
-            except DataError as error:
-                if not self._closed:
-                    log.warning("the gallery is not rebuilt: %s", error)
+            except DataError:
+                if not self._closed:  # the cause may hold names, which the log must not
+                    log.warning("the gallery is not rebuilt; the page and /health say why")
+
+    def _enrol(self, job: GalleryJob) -> dict[Path, str]:
+        if self._is_ours:
+            self._set_aside_if_damaged()
+        order = {
+            "folder": self._store.people.folder,
+            "gallery": self._path,
+            "model": self._detection.model,
+            "features": self._detection.features,
+            "remove": job.remove,
+            "rename": job.rename,
+        }
+        report = self._run(json.dumps(order, default=str))
+        if problem := report.get("error"):
+            self._retry_at = time.monotonic() + RETRY_SECONDS
+            if not self._closed:
+                self._store.gallery_failed(problem)
+            raise DataError(problem)
+        return {Path(file): remark for file, remark in report["remarks"].items()}
 
     def _run(self, order: str) -> dict[str, Any]:
-        if self._closed:
-            return {"error": "edgeface is stopping"}
-        if self._dismissal:
-            self._dismissal.cancel()
         try:
             if self._worker is None or self._worker.poll() is not None:
                 self._dismiss()
                 self._worker = _start_worker()
+            if self._closed:
+                return {"error": "edgeface is stopping"}
             print(order, file=self._worker.stdin, flush=True)
             assert self._worker.stdout
             report: dict[str, Any] = json.loads(self._worker.stdout.readline())
         except (OSError, ValueError):
             self._dismiss()
             return {"error": "enrolment ended early; memory may have run out"}
-        self._dismissal = threading.Timer(IDLE_SECONDS, self._dismiss)
-        self._dismissal.daemon = True
-        self._dismissal.start()
+        self._used_at = time.monotonic()
         return report
 
     def _dismiss(self) -> None:
@@ -109,38 +158,24 @@ class Builder:
                     worker.kill()
 
 
+def is_damaged(gallery: Path) -> bool:
+    """Empty, cut or overwritten. A whole file of the wrong kind or format is not."""
+    try:
+        return gallery.suffix == ".onnx" and not outline(gallery.read_bytes()).has_graph
+    except ValueError:
+        return True
+    except OSError:
+        return False
+
+
 def _start_worker() -> "subprocess.Popen[str]":
     # It must be this very edgeface, wherever that was imported from.
     path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__],
+        [sys.executable, "-P", "-m", "edgeface.app.worker"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
         env=os.environ | {"PYTHONPATH": path, "OMP_NUM_THREADS": "1"},
         process_group=0,  # out of reach of Ctrl-C; it ends when its input does
     )
-
-
-def _build(order: dict[str, Any]) -> dict[str, Any]:
-    from edgeface.detector import Detector
-
-    folder = Path(order["folder"])
-    try:
-        with needs("train"):
-            from edgeface.recognition.household import update
-
-            make_folder(folder, 0o750)
-            detector = Detector(order["model"])
-            report = update(folder, Path(order["gallery"]), order["remove"], order["rename"], detector)
-    except (EdgefaceError, OSError) as error:
-        return {"error": str(error)}
-    remarks = {str(file): f"Not used: {reason}" for file, reason in report.skipped.items()}
-    for doubt in report.doubts:
-        remarks[str(doubt.file)] = f"Looks like {doubt.other}" if doubt.other else "Unlike the others"
-    return {"remarks": remarks}
-
-
-if __name__ == "__main__":
-    for line in sys.stdin:
-        print(json.dumps(_build(json.loads(line))), flush=True)

@@ -6,7 +6,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from edgeface.app.history import History
+from edgeface.storage import Store, View
 from edgeface.tracking.events import Event
 from edgeface.tracking.portrait import encode_jpeg
 from edgeface.tracking.scene import Scene
@@ -39,10 +39,10 @@ class Viewfinder(Output):
 
 
 class Camera:
-    def __init__(self, config: Config, service: Service, viewfinder: Viewfinder, history: History) -> None:
+    def __init__(self, config: Config, service: Service, viewfinder: Viewfinder, store: Store) -> None:
         self.id, self.name, self.service = config.camera, config.camera_name, service
         self.failure: str | None = None  # why it has stopped while others go on
-        self._config, self._viewfinder, self._history = config, viewfinder, history
+        self._config, self._viewfinder, self._store = config, viewfinder, store
         self._shown: tuple[Scene, bytes, list[dict[str, Any]]] | None = None
         self._lock = threading.Lock()
 
@@ -83,30 +83,24 @@ class Camera:
 
     def drawn(self) -> DetectionConfig:
         """The configuration's detection, with the zones and the smallest face from the page in its place."""
-        saved = self._history.setting(f"view {self.id}")
+        saved = self._store.view(self.id)
         if not saved:
             return self._config.detection
         # The configuration's largest face may have been lowered since.
-        min_size = saved["min_size"] and min(saved["min_size"], self._config.detection.max_size or math.inf)
-        return replace(self._config.detection, ignore=tuple(map(tuple, saved["ignore"])), min_size=min_size)
+        min_size = saved.min_size and min(saved.min_size, self._config.detection.max_size or math.inf)
+        return replace(self._config.detection, ignore=saved.ignore, min_size=min_size)
 
     def draw(self, view: DetectionConfig | None) -> None:
         """Keep and use the view's zones and smallest face. None returns to the configuration's."""
-        self._history.set(f"view {self.id}", view and {"ignore": view.ignore, "min_size": view.min_size})
-        self.adjust()
+        self._store.set_view(self.id, View(view.ignore, view.min_size) if view else None)
 
     @property
     def configured(self) -> DetectionConfig:
         return self._config.detection
 
     def adjust(self) -> None:
-        marked = self._history.run(
-            "SELECT decoy FROM visits JOIN faces USING (id) "
-            "WHERE name IS NULL AND kind = 'not-a-face' AND +camera = ?",
-            self.id,
-        )
         view = self.drawn()
-        self.service.adjust(view.ignore, view.min_size, [decoy for (decoy,) in marked if decoy])
+        self.service.adjust(view.ignore, view.min_size, [mark.decoy for mark in self._store.marks(self.id)])
 
     def _faces(self, scene: Scene) -> list[dict[str, Any]]:
         return [

@@ -1,7 +1,7 @@
-"""Finding the face in a snapshot or a photograph, and telling whether it fits a person's others."""
+"""Finding the face in a snapshot or a photograph."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -9,73 +9,73 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from edgeface.app.strangers import Vector
+from edgeface.app.photographs import MakeRoom, load_reduced
+from edgeface.common.arrays import Floats
 from edgeface.comparison import Comparer
 from edgeface.detector import Detector
 from edgeface.errors import ImageError
-from edgeface.images import load_picture
-from edgeface.images.decoding import opened
+from edgeface.images import load_grey, load_picture
 from edgeface.images.video import is_video
+from edgeface.orientation import turn_to_upright
 from edgeface.recognition.samples import Sampler
+from edgeface.storage.history import Box
 from edgeface.tracking.geometry import Rect
 from edgeface.tracking.portrait import encode_jpeg
 
-MOST_PIXELS = 25_000_000  # once decoded: 75 MB, of a Zero 2's 512
 LONGEST_SIDE = 1600
 PORTRAIT_SIDE = 640
-MOST_COMPARED = 12
+THUMBNAIL_SIDE = 320
 
 
-class Likeness(NamedTuple):
-    jpeg: bytes  # head and shoulders, with none of the photograph's metadata
-    vector: Vector
+class FoundFace(NamedTuple):
+    jpeg: bytes  # head and shoulders, upright, with none of the photograph's metadata
+    embedding: Floats
+    poor: bool  # too poor to learn a name from
 
 
 class Faces:
-    """It reads one picture at a time, which bounds its memory."""
+    """It reads one picture at a time, which bounds its memory. Where there is no face, it says why."""
 
-    def __init__(self, detector: Detector, comparer: Comparer) -> None:
+    def __init__(self, detector: Callable[[], Detector], comparer: Comparer, make_room: MakeRoom) -> None:
         self.comparer = comparer
-        self._sampler = Sampler(detector, comparer)
+        self._detector, self._make_room = detector, make_room
         self._lock = threading.RLock()
-        self._vector_of = lru_cache(maxsize=256)(self._read_vector)
+        self._embedding_of = lru_cache(maxsize=256)(self._read_embedding)
 
-    def read(self, path: Path, crop: Sequence[int] | None = None) -> Likeness | str:
-        """The one face in the picture, or why there is none to learn from."""
+    def in_snapshot(self, path: Path, crop: Box | None) -> FoundFace | str:
         with self._lock:
-            picture = (
-                load_reduced(path, LONGEST_SIDE) if crop is None else load_picture(path).crop(Rect(*crop))
-            )
-            sample = self._sampler.read_picture(picture)
+            picture = load_reduced(path, LONGEST_SIDE) if crop is None else load_picture(path).crop(crop)
+            return self._find(picture)
+
+    def in_photograph(self, path: Path) -> FoundFace | str:
+        with self._lock:
+            return self._find(load_reduced(path, LONGEST_SIDE, self._make_room))
+
+    def embedding(self, path: Path) -> Floats | None:
+        """Of one of a person's pictures, if it can be learned from."""
+        with suppress(OSError):
+            return None if is_video(path) else self._embedding_of(path, path.stat().st_mtime_ns)
+        return None
+
+    def thumbnail(self, path: Path) -> bytes:
+        with self._lock:
+            return encode_jpeg(load_reduced(path, THUMBNAIL_SIDE, self._make_room), quality=85)
+
+    def _find(self, picture: Image.Image) -> FoundFace | str:
+        detector = self._detector()
+        # The sampler would turn it too, but then its box would not be one of this picture.
+        if degrees := turn_to_upright(detector, picture.convert("L"), detector.detect(load_grey(picture))):
+            picture = picture.rotate(degrees, expand=True)
+        sample = Sampler(detector, self.comparer, keep_poor=True).read_picture(picture)
         if isinstance(sample, str):
             return sample
         head = Rect.of(sample.face.box).grown(0.8 * sample.face.box[3]) & Rect(0, 0, *picture.size)
         portrait = picture.crop(head.pixels())
         portrait.thumbnail((PORTRAIT_SIDE, PORTRAIT_SIDE))
-        return Likeness(encode_jpeg(portrait), sample.vector)
+        return FoundFace(encode_jpeg(portrait), sample.vector, sample.poor)
 
-    def unlike(self, vector: Vector, pictures: Sequence[Path]) -> bool:
-        stills = [path for path in pictures if not is_video(path)][-MOST_COMPARED:]
-        others = [self._vector_of(path, path.stat().st_mtime_ns) for path in stills]
-        return self.comparer.unlike(vector, [other for other in others if other is not None])
-
-    def thumbnail(self, path: Path) -> bytes:
-        with self._lock:
-            return encode_jpeg(load_reduced(path, 320), quality=85)
-
-    def _read_vector(self, path: Path, _version: int) -> Vector | None:
+    def _read_embedding(self, path: Path, _version: int) -> Floats | None:
         with suppress(ImageError):
-            if not isinstance(found := self.read(path), str):
-                return found.vector
+            if not isinstance(found := self.in_photograph(path), str) and not found.poor:
+                return found.embedding
         return None
-
-
-def load_reduced(path: Path, longest: int) -> Image.Image:
-    """Upright and at most so long. A JPEG is never decoded at much more than that."""
-    with opened(path) as image:
-        image.draft("RGB", (longest // 2, longest // 2))
-        if image.width * image.height > MOST_PIXELS:
-            raise ImageError(f"over the limit of {MOST_PIXELS // 10**6} megapixels")
-        picture = load_picture(image)
-    picture.thumbnail((longest, longest))
-    return picture

@@ -1,225 +1,217 @@
 """What a household does with its visitors: name, correct, rename and forget them."""
 
-import hashlib
-import json
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal
 
-from edgeface.app import strangers
-from edgeface.app.archive import Archive
 from edgeface.app.builder import Builder
-from edgeface.app.faces import Faces, Likeness
-from edgeface.app.history import HistoryError, Visit, among
-from edgeface.app.intake import plain
-from edgeface.app.people import People, clean_name
-from edgeface.common.extras import needs
+from edgeface.app.faces import Faces, FoundFace
+from edgeface.app.forgetting import Forgotten, clear_broker, kept_files, traces
+from edgeface.common.arrays import Floats
 from edgeface.errors import DataError, EdgefaceError, ImageError
+from edgeface.recognition.samples import POOR
+from edgeface.storage import Picture, StaleError, Store, Visit
+from edgeface.storage.names import known_spelling
 from edgeface.watch.config import Config
-from edgeface.watch.outputs.base import OutputError
 from edgeface.watch.reloading import GalleryFile
 
 LEARNED_AT_ONCE = 5  # pictures, of the visits that are named together
 MOST_PICTURES = 200  # of one person
+MOST_COMPARED = 12  # of a person's pictures, with a new one
+MOST_EMBEDDED = 1000  # of the latest visits, after the features have changed
+
+Expect = Literal["new", "existing"] | None  # what the page took a name to be
 
 
 class Doubt(DataError):
     """A face does not look like the person whom it is said to be."""
 
 
-class Forgotten(NamedTuple):
-    visits: int
-    pictures: int
-    undone: list[str]  # what could not be removed, and why
+class NameTaken(DataError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"There is already someone called {name}.")
+        self.name = name
+
+
+class EnrolledElsewhere(DataError):
+    """A photograph would take the place of all that the gallery knows of someone."""
 
 
 class Household:
     """Threads may share it. A change is in the history at once, and in the gallery a moment later."""
 
-    def __init__(self, config: Config, archive: Archive, gallery: GalleryFile, faces: Faces) -> None:
-        assert config.storage
-        self.people = People(config.storage.people or config.storage.folder / "people")
-        self.builder = Builder(self.people.folder, config.gallery_path, config.detection.model)
-        self.faces = faces
-        self._config, self._archive, self._gallery = config, archive, gallery
-        self._history = archive.history
-        self._signing = threading.Lock()
+    def __init__(
+        self, config: Config, store: Store, gallery: GalleryFile, builder: Builder, faces: Faces
+    ) -> None:
+        self.faces, self.features = faces, faces.comparer.features
+        self._config, self._store, self._gallery, self._builder = config, store, gallery, builder
+        self._embedding = threading.Lock()
+
+    @property
+    def problem(self) -> str | None:
+        """Why new names are not in use."""
+        return self._builder.problem
 
     def names(self) -> list[str]:
-        known = {*self.people.names(), *self._gallery.names, *self._history.distinct("name")}
+        known = {*self._store.people.names(), *self._enrolled(), *self._store.history.names()}
         return sorted(known, key=str.casefold)
 
     def spelling(self, typed: str) -> str:
-        """A known name as it is known, in whatever case it was typed. Any other, cleaned."""
-        names = self.names()
-        if typed in names:
-            return typed
-        name = clean_name(typed)
-        return name if name in names else next((n for n in names if n.casefold() == name.casefold()), name)
+        return known_spelling(typed, self.names())
 
-    def name_visits(self, visits: Sequence[Visit], name: str, sure: bool = False) -> str | None:
-        """Name them and learn from their pictures. Returns why none could be learned from, if so."""
-        # One snapshot must not take the place of all that a gallery from elsewhere knows of them.
-        elsewhere = name in self._gallery.names and name not in self.people.names()
-        found = [
-            (visit, f"{name} was enrolled elsewhere" if elsewhere else self._likeness(visit))
-            for visit in visits[:LEARNED_AT_ONCE]
-        ]
-        usable = [(visit, likeness) for visit, likeness in found if not isinstance(likeness, str)]
-        if usable:
-            self._check(name, usable[0][1], sure)
-        self.unlearn(visits, keeping=name)
-        self._archive.set_name([visit.id for visit in visits], name)
-        for visit, likeness in usable:
-            self.people.add(name, _file_of(visit), likeness.jpeg)
-        if not usable:
-            return str(found[0][1])
-        self.builder.start()
-        return None
+    def enrolled_elsewhere(self, name: str) -> bool:
+        return name in self._enrolled() and not self._store.people.pictures(name)
 
     def has_learned(self, visit: Visit) -> bool:
-        return any(path.name == _file_of(visit) for path in self.people.pictures(visit.name or ""))
+        return visit.id in self._store.people.learned(visit.name or "")
 
-    def unlearn(self, visits: Sequence[Visit], keeping: str | None = None) -> None:
-        """Take these visits' pictures from whoever got them by mistake."""
-        files = set(map(_file_of, visits))
-        for name, pictures in self.people.albums().items():
-            for path in pictures:
-                if name != keeping and path.name in files:
-                    with suppress(DataError):  # the page shows why the gallery is behind
-                        self.remove_picture(name, path)
+    def thumbnail(self, picture: Picture) -> bytes:
+        return self.faces.thumbnail(picture.path)
 
-    def add_photograph(self, name: str, path: Path, sure: bool = False) -> None:
-        likeness = self.faces.read(path)
-        if isinstance(likeness, str):
-            raise DataError(f"It cannot be used: {likeness}.")
-        self._check(name, likeness, sure)
-        self.people.add(name, f"photo-{hashlib.sha256(likeness.jpeg).hexdigest()[:16]}.jpg", likeness.jpeg)
-        self.builder.start()
+    def picture_embeddings(self, name: str, latest: int = MOST_PICTURES) -> list[tuple[Picture, Floats]]:
+        found = ((p, self.faces.embedding(p.path)) for p in self._store.people.pictures(name)[-latest:])
+        return [(picture, embedding) for picture, embedding in found if embedding is not None]
 
-    def remove_picture(self, name: str, path: Path) -> None:
+    def name_visits(
+        self,
+        visits: Sequence[Visit],
+        name: str,
+        *,
+        expect: Expect = None,
+        sure: bool = False,
+        pictures: Collection[Picture] = (),
+    ) -> str | None:
+        """Name them and learn from their pictures. Returns why none could be learned from, if so.
+
+        `pictures` are photographs that came with their old name, and move to the new one.
+        """
+        expect = self._expect(name, expect)
+        # One snapshot must not take the place of all that a gallery from elsewhere knows of them.
+        elsewhere = self.enrolled_elsewhere(name)
+        learned: dict[str, FoundFace] = {}
+        reason = f"{name} was enrolled elsewhere"
+        for visit in () if elsewhere else visits[: 3 * LEARNED_AT_ONCE]:
+            if isinstance(found := _usable(self._face_of(visit)), str):
+                reason = found
+            elif len(learned := learned | {visit.id: found}) == LEARNED_AT_ONCE:
+                break
+        if learned:
+            self._check(name, next(iter(learned.values())), sure)
+        with self._store.exclusively():
+            self._expect(name, expect)
+            jpegs = {visit: found.jpeg for visit, found in learned.items()}
+            self._store.name_visits([visit.id for visit in visits], name, jpegs, pictures, not elsewhere)
+        return None if learned else reason
+
+    def unname_visits(self, visits: Iterable[Visit], pictures: Collection[Picture] = ()) -> None:
+        self._store.name_visits([visit.id for visit in visits], None, pictures=pictures)
+
+    def add_photograph(
+        self, name: str, path: Path, *, expect: Expect = None, sure: bool = False, replace: bool = False
+    ) -> bool:
+        """False if they have this photograph already."""
+        expect = self._expect(name, expect)
+        if isinstance(found := _usable(self.faces.in_photograph(path)), str):
+            raise DataError(f"It cannot be used: {found}.")
+        if self.enrolled_elsewhere(name) and not replace:
+            raise EnrolledElsewhere(
+                f"{name} was enrolled elsewhere. Photographs added here replace what was learned there."
+            )
+        self._check(name, found, sure)
+        with self._store.exclusively():
+            self._expect(name, expect)
+            return self._store.add_picture(name, found.jpeg)
+
+    def remove_picture(self, name: str, picture: Picture) -> None:
         """With their last picture, a person leaves the gallery. Their visits stay."""
-        if self.people.pictures(name) != [path]:
-            path.unlink()
-            self.builder.start()
-            return
-        with self.builder.pause():
-            path.unlink()
-            self.people.tidy(name)
-            self._rebuild(name, remove=[name])
+        self._store.remove_picture(name, picture)
+        if not self._store.people.pictures(name):
+            self._wait_for_gallery()
 
     def rename(self, old: str, new: str) -> None:
         """To a name that is taken, it makes one person of the two."""
-        with self.builder.pause():
-            joining = new in self.people.names()
-            self.people.rename(old, new)
-            try:
-                self._rebuild(old, rename={old: new})
-            except DataError:
-                if not joining:
-                    self.people.rename(new, old)
-                raise
-        self._archive.rename(old, new)
+        with self._store.exclusively():
+            self._expect(old, "existing")
+            if old != new and self.enrolled_elsewhere(old) and self.enrolled_elsewhere(new):
+                raise DataError(f"{old} and {new} were both enrolled elsewhere, so join them there.")
+            self._store.rename(old, new)
+        self._wait_for_gallery()
 
-    def forget(self, name: str) -> Forgotten:
-        """Remove all that can be removed. After a failure, doing it again finishes the work."""
-        undone = []
-        with self.builder.pause():
-            pictures = len(self.people.pictures(name))
-            others = {*self.people.names(), *self._gallery.names} - {name}
-            # A name that came from a file's name has lost its punctuation.
-            spellings = {n for n in self._history.distinct("name") if plain(n) == plain(name) != ""} - others
-            self.people.remove(name)
-            # First, for the room that it makes, and again for a visit that was named in the meantime.
-            visits = self._archive.forget([name, *spellings])
-            try:
-                self._rebuild(name, remove=[name])
-            except DataError as error:
-                undone.append(f"The gallery still knows them: {error}")
-        visits += self._archive.forget([name, *spellings])
-        return Forgotten(visits, pictures, undone + self.remove_traces(name))
+    def forget(self, name: str, *, visits: int | None = None, also: Collection[str] = ()) -> Forgotten:
+        """`visits` is how many the user was told of. `also` are visits that they made as a stranger."""
+        store = self._store
+        with store.exclusively():
+            count, pictures = store.history.count(name), len(store.people.pictures(name))
+            if visits not in (None, count):
+                raise StaleError(f"{name} has {count} {'visit' if count == 1 else 'visits'} by now.")
+            count += sum(visit.name is None for visit in store.history.get_many(also))
+            store.forget(name, also)
+        self._wait_for_gallery()
+        undone = traces(name, store.people, self._gallery, self.problem, "forget" in store.problems())
+        return Forgotten(
+            count, pictures, undone + clear_broker(self._config, name), kept_files(name, store.people)
+        )
 
-    def remove_traces(self, name: str) -> list[str]:
-        """From the database's free pages and from the broker. Returns what could not be done."""
-        undone = []
+    def embed_missing(self) -> None:
+        """In the background, for visits that are known only by their picture, or by another network."""
+        missing = self._store.history.without_embedding(self.features, MOST_EMBEDDED)
+        missing = [visit for visit in missing if not self._store.is_active(visit.id)]
+        if missing and self._embedding.acquire(blocking=False):
+            threading.Thread(target=self._embed, args=(missing,), name="embeddings", daemon=True).start()
+
+    def _embed(self, visits: list[Visit]) -> None:
         try:
-            self._history.scrub()
-        except HistoryError as error:
-            undone.append(f"The history may still hold their name: {error}")
-        try:
-            for camera in self._config.each_camera():
-                if camera.mqtt:
-                    with needs("camera"):
-                        from edgeface.watch.outputs.mqtt import forget
-                    forget(camera.mqtt, name)
-        except (OutputError, EdgefaceError) as error:
-            undone.append(f"The MQTT broker may still hold their name: {error}")
-        return undone
+            with suppress(
+                EdgefaceError, OSError
+            ):  # the store reports its failures; the next look tries again
+                for visit in sorted(visits, key=lambda visit: visit.name is not None):
+                    found = self._face_of(visit)
+                    embedding = None if isinstance(found, str) else found.embedding
+                    self._store.set_embedding(visit.id, self.features, embedding)
+        finally:
+            self._embedding.release()
 
-    def alike(self, visit: Visit) -> list[Visit]:
-        if visit.name or visit.kind != "face":
-            return []
-        comparer = self.faces.comparer
-        self._sign_in_the_background()
-        ids = strangers.alike(self._history, visit.id, comparer.features, comparer.same)
-        return sorted(self._history.where(among("id"), ids), key=lambda other: ids.index(other.id))
+    def _enrolled(self) -> set[str]:
+        """The gallery's names as they are about to be. One that cannot be removed stays in the list."""
+        names = set(self._gallery.names)
+        for old, new in self._store.gallery_edits:
+            if old in names and (new or not self.problem):
+                names = names - {old} | ({new} if new else set())
+        return names
 
-    def repeat_strangers(self) -> list[list[str]]:
-        self._sign_in_the_background()
-        return strangers.groups(self._history, self.faces.comparer.features, self.faces.comparer.same)
+    def _expect(self, name: str, expect: Expect) -> Expect:
+        """Returns what must still hold when the slow part of the work is done."""
+        known = name in self.names()
+        if expect == "new" and known:
+            raise NameTaken(name)
+        if expect == "existing" and not known:
+            raise StaleError(f"{name} has been renamed or forgotten in the meantime.")
+        return "existing" if known else expect
 
-    def _check(self, name: str, likeness: Likeness, sure: bool) -> None:
-        pictures = self.people.pictures(name)
-        if len(pictures) >= MOST_PICTURES:
-            raise DataError(f"{name} has {len(pictures)} pictures, which is the limit. Remove some first.")
-        if not sure and self.faces.unlike(likeness.vector, pictures):
+    def _check(self, name: str, found: FoundFace, sure: bool) -> None:
+        if (count := len(self._store.people.pictures(name))) >= MOST_PICTURES:
+            raise DataError(f"{name} has {count} pictures, which is the limit. Remove some first.")
+        others = [] if sure else [vector for _, vector in self.picture_embeddings(name, MOST_COMPARED)]
+        if self.faces.comparer.unlike(found.embedding, others):
             raise Doubt(
                 f"It does not look like the other pictures of {name}. A wrong one causes wrong names."
             )
 
-    def _likeness(self, visit: Visit) -> Likeness | str:
-        if (path := self._archive.path(visit.snapshot)) is None:
+    def _face_of(self, visit: Visit) -> FoundFace | str:
+        current = self._store.history.get(visit.id)  # its file may have been renamed
+        if current is None or (path := self._store.path(current.snapshot)) is None:
             return "no stored picture"
-        crops = self._history.run("SELECT crop FROM faces WHERE id = ? AND crop IS NOT NULL", visit.id)
         try:
-            return self.faces.read(path, json.loads(crops[0][0]) if crops else None)
+            return self.faces.in_snapshot(path, self._store.history.crop(visit.id))
         except ImageError:
             return "the picture is damaged"
 
-    def _rebuild(self, name: str, remove: Sequence[str] = (), rename: dict[str, str] | None = None) -> None:
-        """Wait for a gallery without this name."""
-        self._gallery.refresh()
-        if name in self._gallery.names or (
-            self._gallery.current is None and self._config.gallery_path.exists()
-        ):
-            self.builder.build(remove, rename)
-            self._gallery.refresh()
-
-    def _sign_in_the_background(self) -> None:
-        unsigned = list(
-            {*strangers.unsigned(self._history, self.faces.comparer.features)} - self._archive.here
-        )
-        if unsigned and self._signing.acquire(blocking=False):
-            threading.Thread(target=self._sign, args=(unsigned,), name="signatures", daemon=True).start()
-
-    def _sign(self, ids: list[str]) -> None:
-        try:
-            for visit in self._history.where(among("id"), ids):
-                likeness = self._likeness(visit)
-                self._history.run(
-                    "INSERT INTO faces (id, features, signature) SELECT id, ?, ? FROM visits WHERE id = ? "
-                    "ON CONFLICT DO UPDATE SET features = excluded.features, signature = excluded.signature",
-                    self.faces.comparer.features,
-                    b"" if isinstance(likeness, str) else strangers.pack(likeness.vector),
-                    visit.id,
-                )
-        except EdgefaceError:
-            pass  # the recorder reports a history that cannot be written, and the next look tries again
-        finally:
-            self._signing.release()
+    def _wait_for_gallery(self) -> None:
+        with suppress(DataError):  # `problem` says why it is behind
+            self._builder.build()
 
 
-def _file_of(visit: Visit) -> str:
-    return f"visit-{visit.id}.jpg"
+def _usable(found: FoundFace | str) -> FoundFace | str:
+    return POOR if not isinstance(found, str) and found.poor else found

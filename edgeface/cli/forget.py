@@ -2,8 +2,6 @@
 
 import os
 import sys
-import time
-from contextlib import closing
 from pathlib import Path
 
 import click
@@ -12,7 +10,6 @@ from edgeface.common.text import printable
 from edgeface.errors import DataError, SettingError
 
 FILE = click.Path(dir_okay=False, path_type=Path)
-NOTICE_SECONDS = 2.0  # in which a running `watch` takes up a new gallery, and so stops giving the name
 
 
 @click.command("forget", short_help="Delete a person's pictures, visits, clips and name.")
@@ -33,44 +30,27 @@ def command(name: str, config: Path | None, folder: str | None, gallery: Path | 
       edgeface forget Ada --config edgeface.toml
       edgeface forget Ada --folder recordings --yes
     """
-    from edgeface.app.archive import Archive
-    from edgeface.app.faces import Faces
-    from edgeface.app.history import FILE as HISTORY
-    from edgeface.app.household import Household
-    from edgeface.app.intake import plain
-    from edgeface.comparison import Comparer
-    from edgeface.detector import Detector
+    from edgeface.app.forgetting import Forgetter, clear_broker
+    from edgeface.storage.names import known_spelling, slugify
     from edgeface.watch.config import load_config
-    from edgeface.watch.outputs.store import Store
-    from edgeface.watch.reloading import GalleryFile
 
     flags = {"storage.folder": folder, "detection.gallery": gallery}
     settings = load_config(config, {key: value for key, value in flags.items() if value})
-    if not (storage := settings.storage):
+    if not settings.storage:
         raise click.UsageError("give --folder, or --config with a file that has [storage]")
-    _check_owner(storage.folder)
-    watched = (storage.folder / f"{HISTORY}-wal").exists()
-    archive = Archive(Store(storage.folder, storage.max_mb))
-    enrolled = GalleryFile(settings.gallery_path, optional=True)
-    household = Household(settings, archive, enrolled, Faces(Detector(), Comparer()))
-    with closing(archive.history), closing(household.builder):
-        if not watched:
-            archive.take_in([*enrolled.names, name])
-        known = household.names()
-        name = household.spelling(name)
-        if not any(name == other or plain(name) == plain(other) != "" for other in known):
-            _complain(household.remove_traces(name))  # which may have failed the last time
-            raise DataError(
-                printable(f"nobody is called {name}; the names are: {', '.join(known) or 'none'}")
-            )
-        if not yes:
-            click.confirm(printable(f"Delete the pictures, visits and clips of {name} for good?"), abort=True)
-        visits, pictures, undone = household.forget(name)
-        if watched:
-            time.sleep(NOTICE_SECONDS)
-            if late := archive.forget([name]):
-                visits, undone = visits + late, undone + household.remove_traces(name)
+    _check_owner(settings.storage.folder)
+    forgetter = Forgetter(settings)
+    known = forgetter.names()
+    if (name := known_spelling(name, known)) not in known:
+        _complain(clear_broker(settings, name))  # which may have failed the last time
+        raise DataError(printable(f"nobody is called {name}; the names are: {', '.join(known) or 'none'}"))
+    if not yes:
+        click.confirm(printable(f"Delete the pictures, visits and clips of {name} for good?"), abort=True)
+    visits, pictures, undone, kept = forgetter.forget(name)
     click.echo(printable(f"Deleted of {name}: visits {visits}, pictures {pictures}."))
+    similar = [other for other in known if other != name and slugify(other) == slugify(name) != ""]
+    for note in (*kept, *(f"{other} has a similar name, and stays." for other in similar)):
+        click.echo(printable(note))
     _complain(undone)
     sys.exit(1 if undone else 0)
 
@@ -83,6 +63,6 @@ def _complain(undone: list[str]) -> None:
 def _check_owner(folder: Path) -> None:
     """A gallery that root wrote could not be read by the service, which would go on with the old one."""
     if not folder.is_dir():
-        raise SettingError(f"{folder.absolute()}: no such folder")
+        raise SettingError(f"{folder.absolute()}: no such folder; if it is on another disk, is that mounted?")
     if folder.stat().st_uid != 0 == os.geteuid():
         raise SettingError(f"{folder} is not root's: run this as its owner, with sudo -u {folder.owner()}")

@@ -12,7 +12,7 @@ import click
 from edgeface.common.text import printable
 
 if TYPE_CHECKING:
-    from edgeface.app.history import History
+    from edgeface.storage import History
 
 DATE_LENGTH = len("2026-06-01")
 
@@ -51,7 +51,9 @@ def command(
       edgeface visits recordings --person Ada --since 2026-06-01
       edgeface visits recordings --json
     """
-    with closing(_open(folder)) as history:
+    from edgeface.storage import read_history
+
+    with closing(read_history(folder)) as history:
         if person is None or person.casefold() == "stranger":
             visits = history.find(None, person and "stranger", camera, since, until)
         else:
@@ -65,26 +67,11 @@ def command(
         click.echo(json.dumps(record) if as_json else _line(record, seconds))
 
 
-def _open(folder: Path) -> "History":
-    from edgeface.app.history import FILE, History
-    from edgeface.app.intake import take_in
-    from edgeface.errors import DataError
-    from edgeface.watch.outputs.store import own_files
-
-    if (folder / FILE).exists() and (folder / FILE).stat().st_size:  # a full disk may leave it empty
-        return History(folder, read_only=True)
-    if not any((folder / part).is_dir() for part in ("snapshots", "clips")):
-        raise DataError(f"{folder}: no history here; give the folder of `watch --save` or storage.folder")
-    history = History(None)  # version 0.1.0 kept only files
-    take_in(history, folder, own_files(folder))
-    return history
-
-
 def _as_known(typed: str, history: "History") -> str:
-    from edgeface.app.intake import plain
+    from edgeface.storage.names import slugify
 
-    name, known = unicodedata.normalize("NFC", typed.strip()), history.distinct("name")
-    similar = [other for other in known if plain(other).casefold() == plain(name).casefold() != ""]
+    name, known = unicodedata.normalize("NFC", typed.strip()), history.names()
+    similar = [other for other in known if slugify(other).casefold() == slugify(name).casefold() != ""]
     return similar[0] if similar and name not in known else name
 
 

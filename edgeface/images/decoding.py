@@ -26,6 +26,9 @@ SIGNATURE = re.compile(
     re.DOTALL,
 )
 
+# For each pixel, in the decoder's own buffers.
+_DECODER_BYTES = {"WEBP": 13, "AVIF": 9, "HEIF": 3.5, "TIFF": 4}
+
 _DEEP_COLOUR = re.compile(r"(RGB[AX]?;16)([BLN])")
 _OTHER_BYTE_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
@@ -58,6 +61,21 @@ def opened(path: StrPath) -> Iterator[ImageFile]:
         raise
     except Exception as error:  # Pillow's decoders raise a dozen kinds on damaged files
         raise ImageError(f"{os.fspath(path)}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def decoding_bytes(image: ImageFile, stored_size: tuple[int, int]) -> int:
+    """About the most memory that loading an opened picture and shrinking it takes.
+
+    `stored_size` is its size before any call of `draft`.
+    """
+    pixels = image.width * image.height
+    depth = 1 if image.mode in ("1", "L", "P") else 8 if image.mode in ("LA", "RGBA") else 4  # alpha: a copy
+    coefficients = 0
+    if image.info.get("progressive") and image.format in ("JPEG", "MPO"):
+        # They are all held until the last scan, at two bytes each, however small the picture is decoded.
+        samples = [across * down for _, across, down, _ in image.layer]  # type: ignore[attr-defined]
+        coefficients = 2 * stored_size[0] * stored_size[1] * sum(samples) // max(samples)
+    return round(pixels * (depth + _DECODER_BYTES.get(image.format or "", 0))) + coefficients
 
 
 def _heif_formats(head: bytes) -> tuple[str, ...]:

@@ -83,7 +83,7 @@ class SourceConfig:
 @dataclass(frozen=True)
 class StorageConfig:
     folder: Path
-    max_mb: float = 1000.0
+    max_mb: float | None = None  # unset: the limit that the folder last had, or else 1000
     keep_days: float | None = None
     keep_strangers_days: float | None = None
     people: Path | None = None

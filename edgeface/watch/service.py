@@ -13,13 +13,13 @@ from typing import Protocol
 
 from edgeface.comparison import Comparer
 from edgeface.images.frame import Frame
+from edgeface.storage import Store
 from edgeface.tracker import Tracker
 from edgeface.tracking.events import Event
 from edgeface.tracking.settings import Zone
 from edgeface.watch.config import Config
 from edgeface.watch.outputs import Outputs
 from edgeface.watch.outputs.base import Output
-from edgeface.watch.outputs.store import Store
 from edgeface.watch.pace import Pace
 from edgeface.watch.pins import Pir
 from edgeface.watch.reloading import DetectorFile, GalleryFile

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import ExitStack, closing
 from functools import cache
 
 import av
@@ -19,9 +20,11 @@ from edgeface.comparison import Comparer
 from edgeface.face import Face
 from edgeface.images.frame import Frame
 from edgeface.images.video import read_frames
+from edgeface.storage import Limits, Store
 from edgeface.tracking.events import Event
 from edgeface.tracking.portrait import Portrait
 from edgeface.watch.config import load_config
+from edgeface.watch.outputs.recorder import Recorder
 from edgeface.watch.reloading import DetectorFile, GalleryFile
 from edgeface.watch.service import Service
 from edgeface.watch.sources import Source, open_source
@@ -89,24 +92,30 @@ def comparer():
 
 @pytest.fixture(scope="session")
 def make_service(comparer):
-    """A camera's service with its outputs, but without the app's history and page."""
+    """A camera's service with its outputs, but without the app's page."""
     models = cache(DetectorFile)
 
     def make(settings=None, source=None):
         config = load_config(None, settings)
+        store, extra = None, []
+        if storage := config.storage:
+            store = stores.enter_context(closing(Store(storage.folder, Limits(storage.max_mb))))
+            store.open()
+            extra.append(Recorder(store, storage, comparer.features))
         return Service(
             config,
             source or open_source(config.source),
             models(config.detection.model),
             threading.Event(),
-            store=None,
+            store=store,
             gallery=config.detection.gallery and GalleryFile(config.detection.gallery),
             comparer=comparer,
-            extra=(),
+            extra=extra,
             notifier=Notifier(),
         )
 
-    return make
+    with ExitStack() as stores:
+        yield make
 
 
 @pytest.fixture
@@ -160,6 +169,13 @@ def finish():
         assert output.join(PATIENCE)
 
     return finish
+
+
+@pytest.fixture
+def store(tmp_path):
+    with closing(Store(tmp_path / "store", Limits())) as store:
+        store.open()
+        yield store
 
 
 class Studio(Source):

@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 
 from edgeface.images.frame import Frame
+from edgeface.storage import Sighting, Visit
 from edgeface.tracking.events import Event
 from edgeface.tracking.portrait import Portrait
 from edgeface.tracking.scene import Scene
 from edgeface.watch.config import StorageConfig
 from edgeface.watch.outputs import clips as module
 from edgeface.watch.outputs.clips import Clips
-from edgeface.watch.outputs.store import Store
 
 NOON = datetime(2026, 6, 1, 12, tzinfo=timezone(timedelta(hours=2)))
 
@@ -37,11 +37,11 @@ def span(path):
 
 
 @pytest.fixture
-def record(tmp_path, finish):
+def record(store, tmp_path, finish):
     """Plays events, as (seconds, kind, visit), among 5 frames a second. Gives each visit's clip."""
 
     def record(*script, **settings):
-        clips = Clips(Store(tmp_path, 10), StorageConfig(tmp_path, **settings), False, bool, "Front door")
+        clips = Clips(store, StorageConfig(tmp_path, **settings), False, "Front door")
         clips.wait_for_room, last = lambda: True, {}
         for step in range(5 * script[-1][0] + 1):
             clips.observe(Scene(frame := frame_at(step / 5), (), True))
@@ -50,10 +50,11 @@ def record(tmp_path, finish):
                     track = None if kind.startswith("motion") else ord(visit)
                     when = NOON + timedelta(seconds=seconds)
                     last[visit] = Event(kind, 0, track, portrait=Portrait(frame), time=when, id=visit)
+                    store.record(Sighting(Visit(visit, "face", "camera", when.timestamp(), track=track)))
                     clips.publish(last[visit])
         finish(clips)
         assert clips.problem is None
-        return {visit: event.clip.result(0) for visit, event in last.items()}
+        return {visit: store.path(store.history.get(visit).clip) for visit in last}
 
     return record
 
@@ -64,9 +65,9 @@ def test_someone_who_arrives_late_in_a_clip_gets_one_from_their_own_start(record
     assert span(clips["B"]) == pytest.approx((63, 86), abs=1.1)
 
 
-def test_people_who_arrive_together_share_a_clip_until_the_last_leaves(record, tmp_path):
+def test_people_who_arrive_together_share_a_clip_until_the_last_leaves(record, store):
     clips = record((5, "enter", "A"), (6, "enter", "B"), (8, "leave", "A"), (12, "leave", "B"))
-    assert [clips["A"]] == [clips["B"]] == list((tmp_path / "clips").iterdir())
+    assert [clips["A"]] == [clips["B"]] == list((store.folder / "clips").iterdir())
     assert span(clips["A"]) == pytest.approx((3, 12), abs=0.6)
 
 
@@ -82,9 +83,11 @@ def test_movement_has_a_clip_which_a_face_continues(record):
     assert span(clips["B"]) == pytest.approx((18, 30), abs=0.6)
 
 
-def test_a_face_late_in_a_long_movement_is_still_recorded(record):
+def test_a_face_late_in_a_long_movement_is_still_recorded(record, store):
     clips = record((5, "motion", "A"), (20, "enter", "A"), (25, "leave", "A"), max_clip_seconds=10)
     assert span(clips["A"]) == pytest.approx((18, 25), abs=0.6)
+    (movement,) = store.history.find(kind="motion")
+    assert span(store.path(movement.clip)) == pytest.approx((3, 13), abs=0.6)
 
 
 def test_a_clip_states_its_camera_and_its_time(record):
@@ -93,8 +96,8 @@ def test_a_clip_states_its_camera_and_its_time(record):
         assert container.metadata["creation_time"].startswith("2026-06-01T10:00:03")
 
 
-def test_frames_that_wait_for_a_stuck_encoder_are_bounded_in_bytes(tmp_path, finish):
-    clips = Clips(Store(tmp_path, 10), StorageConfig(tmp_path), True, bool, "Door")
+def test_frames_that_wait_for_a_stuck_encoder_are_bounded_in_bytes(store, tmp_path, finish):
+    clips = Clips(store, StorageConfig(tmp_path), True, "Door")
     stuck, alive, start = threading.Event(), [], time.monotonic() - 100
     clips.submit(stuck.wait)
     for step in range(100):
@@ -102,9 +105,9 @@ def test_frames_that_wait_for_a_stuck_encoder_are_bounded_in_bytes(tmp_path, fin
         alive.append(weakref.ref(frame.grey))
         clips.observe(Scene(frame, (), True))
         if step == 30:
-            clips.publish(enter := Event("enter", 1, 1, portrait=Portrait(frame_at(0)), id="A"))
+            clips.publish(Event("enter", 1, 1, portrait=Portrait(frame_at(0)), id="A"))
     held = sum(ref().size for ref in alive if ref() is not None)
     stuck.set()
     finish(clips)
     assert module.WAITING_BYTES / 2 < held <= module.WAITING_BYTES * 1.1
-    assert enter.clip.result(0).stat().st_size
+    assert next(store.folder.glob("clips/*.mp4")).stat().st_size

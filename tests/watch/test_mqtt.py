@@ -22,7 +22,7 @@ from edgeface.watch.config import MqttConfig
 from edgeface.watch.outputs import outbox
 from edgeface.watch.outputs.base import OutputError
 from edgeface.watch.outputs.mqtt import Mqtt, forget
-from edgeface.watch.outputs.outbox import Letter, Outbox
+from edgeface.watch.outputs.outbox import Message, Outbox
 
 
 class Broker:
@@ -252,32 +252,52 @@ def test_events_wait_for_home_assistant_and_each_follows_its_own_picture(
     )
 
 
-def letter(visit, picture=b"jpeg"):
-    return Letter({"event": "enter", "id": visit}, picture)
+def message(visit, picture=b"jpeg"):
+    return Message({"event": "enter", "id": visit}, picture)
 
 
 def test_a_snapshot_stands_for_a_second_before_another_visit_s():
     box = Outbox()
     for visit in "aab":
-        box.add(letter(visit))
-    assert [box.take(now) for now in (0, 0, 0.9, 1)] == [letter("a"), letter("a"), None, letter("b")]
+        box.add(message(visit))
+    assert [box.take(now) for now in (0, 0, 0.9, 1)] == [message("a"), message("a"), None, message("b")]
 
 
-@pytest.mark.parametrize(("words", "repeated"), [([True], letter("a")), ([False, True], None)])
-def test_events_are_repeated_only_for_a_home_assistant_that_was_away(words, repeated):
+@pytest.mark.parametrize(("said_farewell", "held_for"), [(False, 17), (True, 300)])
+def test_events_wait_longer_for_a_home_assistant_that_has_left_and_go_once(said_farewell, held_for):
     box = Outbox()
-    box.add(letter("a"))
-    box.outage_ended(0, [])
-    assert (box.take(10), box.take(20)) == (None, letter("a"))
-    for online in words:
-        box.heard_from_home_assistant(online)
-    assert box.take(90) == repeated
+    box.add(message("a"))
+    box.heard_from_home_assistant(not said_farewell)
+    box.outage_ended(0)
+    assert (box.take(held_for - 1), box.take(held_for)) == (None, message("a"))
+    box.heard_from_home_assistant(True)
+    assert box.take(held_for + 5) is None
+
+
+def test_waiting_events_outlast_a_restart_unless_their_person_is_forgotten(
+    broker, store, make_event, finish, until, monkeypatch
+):
+    monkeypatch.setattr(outbox, "HOLD", 0)
+    first = Mqtt(broker.config(), None, store, "door")
+    for track, name in enumerate(("Ada", "Ben", None), 1):
+        first.publish(make_event("identified", name=name, track=track))
+    finish(first)
+    store.forget("Ada")
+    store.rename("Ben", "Benedict")
+    broker.start()
+    heard = broker.subscribe()
+    second = Mqtt(broker.config(), None, store, "door")
+    until(lambda: len(heard("edgeface/door/event")) == 2)
+    finish(second)
+    assert [json.loads(event)["name"] for event in heard("edgeface/door/event")] == ["Benedict", None]
+    assert heard("edgeface/door/snapshot")[0].startswith(b"\xff\xd8")
+    assert store.history.unsent("door") == []
 
 
 def test_a_long_backlog_keeps_the_newest_pictures_and_shows_no_other_s_for_the_rest():
     box = Outbox()
     for visit in "abc":
-        box.add(letter(visit, bytes(3_000_000)))
+        box.add(message(visit, bytes(3_000_000)))
     assert [len(box.take(now).picture) for now in range(3)] == [0, 3_000_000, 3_000_000]
 
 

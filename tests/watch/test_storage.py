@@ -1,12 +1,9 @@
-import errno
 import json
 import os
-import shutil
+import threading
 import time
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
-from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -14,13 +11,12 @@ import pytest
 from PIL import Image
 
 from edgeface.images.frame import Frame
+from edgeface.storage.names import parse_name
 from edgeface.tracking.scene import Scene
 from edgeface.watch.config import StorageConfig
-from edgeface.watch.outputs.base import OutputError
 from edgeface.watch.outputs.clips import Clips
-from edgeface.watch.outputs.store import Store, parse_name
-
-NOON = datetime(2026, 6, 1, 12)
+from edgeface.watch.outputs.lines import Lines
+from edgeface.watch.outputs.recorder import Recorder
 
 
 @pytest.fixture
@@ -43,7 +39,7 @@ def frames_of(path):
 
 def test_each_snapshot_is_in_colour_and_holds_its_own_face_alone(record, videos, detector, tmp_path):
     paths = [Path(leave["snapshot"]) for leave in record(videos / "walk-up.mp4")]
-    assert sorted(paths) == sorted((tmp_path / "out").rglob("*.*"))
+    assert sorted(paths) == sorted((tmp_path / "out").glob("*/*"))
     assert len(paths) == 3
     for path in paths:
         # Two of these faces are faint, so one look may not be enough.
@@ -80,52 +76,6 @@ def test_samples_are_taken_on_motion_only(record, film, nobody, tmp_path):
     assert len(list((tmp_path / "out" / "samples").iterdir())) == 3
 
 
-def test_the_cap_deletes_only_its_own_oldest_files(tmp_path):
-    def save(store, kind, number):
-        path = store.save(kind, NOON, f"visit{number}", bytes(3000))
-        os.utime(path, (number, number))
-        return path
-
-    first_run = Store(tmp_path, max_mb=0.01)
-    own = [save(first_run, "samples", 1), save(first_run, "snapshots", 2)]
-    theirs = [
-        tmp_path / "holiday.jpg",
-        own[1].with_name("20260601-120000-000_visit9_0123abcd.jpg"),
-        own[1].with_stem(own[1].stem + " (copy)"),
-        own[1].with_name("keep " + own[1].name),
-        own[1].with_suffix(".png"),
-        own[1].parent / "Ada" / own[1].name,
-    ]
-    for path in theirs:
-        path.parent.mkdir(exist_ok=True)
-        path.write_bytes(bytes(50_000))
-        os.utime(path, (0, 0))
-    second_run = Store(tmp_path, max_mb=0.01)
-    own += [save(second_run, "clips", number) for number in (3, 4, 5)]
-    assert [path.exists() for path in own] == [False, False, True, True, True]
-    assert all(path.exists() for path in theirs)
-    with pytest.raises(OutputError, match="max_mb"):
-        second_run.save("clips", NOON, "huge", bytes(20_000))
-    assert sorted((tmp_path / "clips").iterdir()) == own[2:]
-
-
-def test_files_named_by_the_first_release_count_as_its_own(tmp_path):
-    assert (
-        Store(tmp_path, 1).save("snapshots", NOON, "visit1 Ada", b"").name
-        == "20260601-120000-000_visit1-Ada_63a8a9c4.jpg"
-    )
-
-
-@pytest.mark.parametrize(
-    ("name", "kept"),
-    [("../../x", "x"), ("Zoë O'Neil", "Zoë-O-Neil"), ("प्रिया", "प्रिया"), ("李" * 200, "李" * 30)],
-)
-def test_a_name_stays_inside_the_file_name(tmp_path, name, kept):
-    path = Store(tmp_path, 1).save("snapshots", NOON, f"visit1 {name}", b"jpeg")
-    assert path.parent == tmp_path / "snapshots"
-    assert kept in path.name
-
-
 def test_a_clip_starts_at_once_and_states_its_colours(record, film, one_face):
     (leave,) = record(film([one_face] * 15), clips=True)
     data = Path(leave["clip"]).read_bytes()
@@ -151,8 +101,8 @@ def test_a_kill_during_a_visit_leaves_its_snapshot_and_a_playable_clip(
         run.process.kill()
         run.wait()
     assert run.kinds == ["enter"]
-    files = {path.suffix: path for path in Store(tmp_path / "out", 1).files()}
-    assert {parse_name(path)[1] for path in files.values()} == {f"visit1-{visit}"}
+    files = {path.suffix: path for path in tmp_path.glob("out/*/2*")}
+    assert {parse_name(path.name)[1] for path in files.values()} == {f"visit1-{visit}"}
     with Image.open(files[".jpg"]) as snapshot:
         assert snapshot.height > 100
     assert frames_of(files[".mp4"])[-1][0] >= 5
@@ -166,89 +116,13 @@ def test_motion_gets_a_picture_of_the_whole_frame(serve, nobody, until, tmp_path
         return capsys.readouterr().out
 
     motion = json.loads(until(restless))
-    assert parse_name(Path(motion["snapshot"]))[1] == f"motion-{motion['id']}"
+    assert parse_name(motion["snapshot"])[1] == f"motion-{motion['id']}"
     with Image.open(motion["snapshot"]) as snapshot:
         assert snapshot.size == (480, 270)
 
 
-def test_when_the_clock_goes_back_the_oldest_files_still_go_first(tmp_path):
-    tomorrow = time.time() + 86_400
-    own = [Store(tmp_path, 0.01).save("snapshots", NOON, f"visit{n}", bytes(3000)) for n in range(3)]
-    for number, path in enumerate(own):
-        os.utime(path, (tomorrow + number, tomorrow + number))
-    for number in range(3, 7):  # each after a restart
-        own.append(
-            Store(tmp_path, 0.01).save("snapshots", datetime(1970, 1, 2), f"visit{number}", bytes(3000))
-        )
-        assert list(Store(tmp_path, 0.01).files()) == own[-3:]
-
-
-@pytest.fixture
-def small_disk(tmp_path, monkeypatch):
-    """`tmp_path` holds 100,000 bytes."""
-
-    def usage(_=None):
-        return SimpleNamespace(
-            free=100_000 - sum(p.stat().st_size for p in tmp_path.rglob("*") if p.is_file())
-        )
-
-    monkeypatch.setattr(shutil, "disk_usage", usage)
-    return usage
-
-
-def test_a_reserve_is_kept_on_a_disk_that_fills_before_the_cap(tmp_path, small_disk):
-    (tmp_path / "history.sqlite").write_bytes(bytes(40_000))
-    store, pruned, own = Store(tmp_path, 1000), [], []
-    store.on_pruned.append(pruned.extend)
-    with store.draft("clips", NOON, "growing") as clip:
-        clip.write_bytes(bytes(1000))
-        for number in range(40):
-            own.append(store.save("snapshots", NOON, f"visit{number:02}", bytes(3000)))
-            assert small_disk().free >= 2900
-        assert clip.exists()
-    assert pruned + list(store.files()) == own
-    assert len(pruned) <= 24
-    assert (tmp_path / "history.sqlite").exists()
-
-
-def test_nothing_is_deleted_for_a_file_that_cannot_fit(tmp_path, small_disk):
-    store = Store(tmp_path, 1000)
-    kept = store.save("snapshots", NOON, "visit1", bytes(3000))
-    store.make_room(200_000)
-    assert kept.exists()
-
-
-def test_a_quota_is_met_by_pruning_too(tmp_path, monkeypatch):
-    def write_within_three_files(path, data, write=Path.write_bytes):
-        if len(list(path.parent.iterdir())) >= 3:
-            raise OSError(errno.EDQUOT, "Disk quota exceeded")
-        write(path, data)
-
-    monkeypatch.setattr(Path, "write_bytes", write_within_three_files)
-    store = Store(tmp_path, 1000)
-    own = [store.save("snapshots", NOON, f"visit{number}", bytes(3000)) for number in range(5)]
-    assert list(store.files()) == own[2:]
-
-
-def test_a_deleted_folder_is_made_again_closed_to_others(tmp_path):
-    store = Store(tmp_path / "out", 1)
-    shutil.rmtree(tmp_path / "out")
-    path = store.save("snapshots", NOON, "visit1", b"jpeg")
-    assert [folder.stat().st_mode & 0o027 for folder in path.parents[:2]] == [0, 0]
-
-
-def test_only_its_own_files_are_renamed_or_removed(tmp_path):
-    store = Store(tmp_path, 1)
-    renamed = store.relabel(store.save("snapshots", NOON, "visit1 Ada", b"jpeg"), "visit1 Ben")
-    assert (list(store.files()), parse_name(renamed)) == ([renamed], (NOON, "visit1-Ben"))
-    theirs = Path(shutil.copy(renamed, tmp_path))
-    for path in (store.relabel(theirs, "other"), renamed):
-        store.remove(path)
-    assert (theirs.exists(), renamed.exists()) == (True, False)
-
-
-def test_a_burst_loses_no_frame_of_its_clip(make_event, finish, tmp_path, one_face):
-    clips = Clips(Store(tmp_path, 10), StorageConfig(tmp_path), True, bool, "Door")
+def test_a_burst_loses_no_frame_of_its_clip(make_event, finish, store, tmp_path, one_face):
+    clips = Clips(store, StorageConfig(tmp_path), True, "Door")
     frame, start, leave = (
         Frame.of(Image.fromarray(one_face[:64, :64]), 0),
         time.monotonic() + 60,
@@ -260,4 +134,29 @@ def test_a_burst_loses_no_frame_of_its_clip(make_event, finish, tmp_path, one_fa
             clips.publish(make_event())
     clips.publish(leave)
     finish(clips)
-    assert len(frames_of(leave.clip.result())) == 100
+    assert len(frames_of(next(store.folder.glob("clips/*.mp4")))) == 100
+
+
+def test_a_crowd_behind_a_slow_disk_loses_no_snapshot(make_event, finish, store):
+    recorder, disk = Recorder(store, StorageConfig(store.folder), "features"), threading.Event()
+    recorder.submit(disk.wait)
+    for kind in ("enter", "leave"):
+        for track in range(100):
+            event = make_event(kind, track=track)
+            event.details["duration"] = 1
+            recorder.publish(event)
+    disk.set()
+    finish(recorder)
+    assert [bool(visit.end and store.path(visit.snapshot)) for visit in store.history.find()] == [True] * 100
+
+
+def test_no_name_goes_into_the_system_s_journal(make_event, finish, tmp_path, monkeypatch):
+    with (tmp_path / "journal").open("w") as journal:
+        status = os.fstat(journal.fileno())
+        monkeypatch.setenv("JOURNAL_STREAM", f"{status.st_dev}:{status.st_ino}")
+        monkeypatch.setattr("sys.stdout", journal)
+        lines = Lines(False, lambda: None)
+        lines.files_of = lambda event: {"snapshot": "visit1-Ada.jpg"}
+        lines.publish(make_event("identified", name="Ada"))
+        finish(lines)
+    assert (tmp_path / "journal").read_text().endswith("visit 1, someone known\n")

@@ -5,19 +5,21 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 
 from edgeface.common.extras import needs
+from edgeface.storage import StorageError, Store
 from edgeface.tracking.events import Event
 from edgeface.tracking.scene import Scene
 from edgeface.watch.config import Config
-from edgeface.watch.outputs.base import Output
+from edgeface.watch.outputs.base import ENDS, Output
 from edgeface.watch.outputs.lines import Lines
-from edgeface.watch.outputs.pictures import Samples, Snapshots
-from edgeface.watch.outputs.store import Store
+from edgeface.watch.outputs.samples import Samples
 from edgeface.watch.reloading import GalleryFile
 from edgeface.watch.status import Status
 
 CLOSING_SECONDS = 5.0
+FILE_WAIT = 3.0  # seconds that a slow disk may hold back an event which names a file
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
@@ -40,6 +42,8 @@ class Outputs:
             _bound_the_heaps()
         for output in self._build(config, live, store, gallery, extra):
             self.all.append(output)
+            if store and store.folder:
+                output.files_of = partial(self._files_of, store)
             if output.local and not live:
                 output.wait_for_room = lambda: not self._stop.is_set()
 
@@ -66,6 +70,20 @@ class Outputs:
                     output.abandon()
                     break
 
+    def _files_of(self, store: Store, event: Event) -> dict[str, str]:
+        """A face's first snapshots are soon replaced, and no alert should wait for them."""
+        if event.id is None or event.kind not in ("motion", *ENDS):
+            return {}
+        for output in self.all:
+            if output.writes_files:
+                output.drain(max(0.0, event.made + FILE_WAIT - time.monotonic()))
+        with suppress(StorageError):
+            if visit := store.history.get(event.id):
+                finished = event.kind in ENDS and not store.is_recording(visit)
+                files = {"snapshot": visit.snapshot, "clip": visit.clip if finished else None}
+                return {key: str(path) for key, file in files.items() if (path := store.path(file))}
+        return {}
+
     def _build(
         self,
         config: Config,
@@ -74,28 +92,19 @@ class Outputs:
         gallery: GalleryFile | None,
         extra: Sequence[Output],
     ) -> Iterator[Output]:
-        """Storage comes first, since it adds the names of its files to the events that the others send."""
-        if storage := config.storage:
-            store = store or Store(storage.folder, storage.max_mb)
-            if storage.snapshots:
-                yield Snapshots(store, storage.whole_frame)
+        """Those that write files come first, since the others wait for what they have been given."""
+        if store and (storage := config.storage):
             if storage.samples:
                 yield Samples(store, storage.sample_every, config.camera)
             if storage.clips:
                 with needs("camera"):
                     from edgeface.watch.outputs.clips import Clips
-                yield Clips(
-                    store,
-                    storage,
-                    live,
-                    lambda name: bool(gallery and name in gallery.names),
-                    config.camera_name,
-                )
+                yield Clips(store, storage, live, config.camera_name)
         yield from extra
         if config.mqtt:
             with needs("camera"):
                 from edgeface.watch.outputs.mqtt import Mqtt
-            yield Mqtt(config.mqtt, gallery)
+            yield Mqtt(config.mqtt, gallery, store if config.storage else None, config.camera)
         if config.webhook:
             from edgeface.watch.outputs.webhook import Webhook
 

@@ -6,23 +6,21 @@ Visits that overlap share one encoder, whose packets go into each one's own file
 import math
 import time
 from collections import deque
-from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, timedelta
 from functools import partial
-from pathlib import Path
 
 import av
 
+from edgeface.errors import EdgefaceError
 from edgeface.images.frame import Frame
+from edgeface.storage import Store
 from edgeface.tracking.events import Event
 from edgeface.tracking.scene import Scene
 from edgeface.watch.config import StorageConfig
-from edgeface.watch.outputs.base import Output
+from edgeface.watch.outputs.base import Output, OutputError
 from edgeface.watch.outputs.encoder import FPS, KEYFRAME_EVERY, Encoder, Mp4Writer, Packet, index, reduced
-from edgeface.watch.outputs.store import Store, make_label, sync
 from edgeface.watch.pace import Pace
 
 WAITING_BYTES = 40_000_000  # of frames that wait for the encoder: 86 at 640x480, 12 at 1920x1080
@@ -39,49 +37,52 @@ class _Clip:
     opening: Event
     opened: float  # the frames' clock when its first visit was reported
     end: float  # its greatest length, until its last visit ends
-    owners: dict[str, tuple[int | None, str | None]] = field(default_factory=dict)  # number and name, by id
-    saved: Future[Path | None] = field(default_factory=Future)
+    owners: frozenset[str]  # the visits that have it as their clip
+    bystanders: frozenset[str] = frozenset()  # others that were in progress during its pre-roll
 
 
 class _Recording:
-    """A clip's file while it grows. It has a name of the store's from the start, so a crash leaves a clip."""
+    """A clip's file while it grows."""
 
-    def __init__(self, store: Store, clip: _Clip, label: str, first: Packet, tags: dict[str, str]) -> None:
-        self._store, self._time = store, clip.opening.time
-        self._synced_at, self._size = clip.opened, 0
-        store.make_room(10 * len(first.data))
+    def __init__(self, store: Store, clip: _Clip, first: Packet, tags: dict[str, str]) -> None:
+        opening = clip.opening
+        assert opening.id
+        self._clip, self._owners, self._synced_at, self._is_on_disk = clip, {opening.id}, clip.opened, False
+        self._file = store.begin_clip(opening.camera, opening.time, opening.id, opening.track)
         with ExitStack() as stack:
-            self._path = stack.enter_context(store.draft("clips", self._time, label))
-            self._writer = Mp4Writer(self._path, first, tags)
-            stack.callback(self._writer.abandon)
-            self._cleanup = stack.pop_all()
+            stack.callback(self._file.discard)
+            self._file.add_bystanders(clip.bystanders)
+            self._writer = Mp4Writer(self._file.path, first, tags)
+            stack.pop_all()
 
     def add(self, packet: Packet) -> None:
+        self._add_owners()
+        if self._file.cancelled:
+            return
         self._writer.add(packet)
         if packet.clock - self._synced_at >= SYNC_EVERY:
-            sync(self._path)
-            if not self._size:
-                sync(self._path.parent)
-            before, self._size, self._synced_at = self._size, self._path.stat().st_size, packet.clock
-            self._store.make_room(2 * (self._size - before))
+            self._file.sync()
+            self._synced_at, self._is_on_disk = packet.clock, True
 
-    def finish(self, label: str) -> Path:
+    def finish(self) -> None:
+        self._add_owners()
         self._writer.finish()
         # Without room for the copy, or if it does not play, the fragments will do.
-        with suppress(OSError, av.FFmpegError), self._store.draft("clips", self._time) as copy:
-            if index(self._path, copy):
-                return self._store.keep(copy, self._time, label, replacing=self._path)
-        return self._store.keep(self._path, self._time, label)
+        with suppress(OSError, av.FFmpegError, OutputError), self._file.rewrite() as copy:
+            if not index(self._file.path, copy):
+                raise OutputError("the indexed copy does not play")
+        self._file.finish()
 
-    def salvage(self, label: str) -> Path | None:
+    def salvage(self) -> None:
         """After a failure, keep the part that reached the disk."""
         self._writer.abandon()
-        with suppress(Exception):
-            return self._store.keep(self._path, self._time, label) if self._size else None
-        return None
+        with suppress(EdgefaceError, OSError):
+            self._file.finish() if self._is_on_disk else self._file.discard()
 
-    def close(self) -> None:
-        self._cleanup.close()
+    def _add_owners(self) -> None:
+        for visit in self._clip.owners - self._owners:
+            self._file.add_visit(visit)
+            self._owners.add(visit)
 
 
 @dataclass(eq=False)
@@ -103,19 +104,19 @@ class Clips(Output):
 
     name = "clips"
     capacity = 2  # a file waits for the encoder, and would only fill a long queue
-    local = True
+    local = writes_files = True
 
     def __init__(
         self,
         store: Store,
         config: StorageConfig,
         live: bool,
-        enrolled: Callable[[str], bool],
         camera_name: str,
     ) -> None:
         super().__init__()
         self._store, self._config, self._live = store, config, live
-        self._enrolled, self._camera_name = enrolled, camera_name
+        self._camera_name = camera_name
+        self._seen: dict[str, float] = {}  # by visit, the clock of its latest frame
         self._pace = Pace(FPS)
         self._pre_roll: deque[Frame] = deque()
         self._latest: Frame | None = None
@@ -129,6 +130,9 @@ class Clips(Output):
         if not self._pace.admits(scene.frame.clock):
             return
         frame = reduced(scene.frame)
+        recently = frame.clock - self._config.pre_roll - KEYFRAME_EVERY
+        self._seen = {visit: clock for visit, clock in self._seen.items() if clock >= recently}
+        self._seen |= {visitor.id: frame.clock for visitor in scene.visits if not visitor.missing}
         room = max(2, WAITING_BYTES // sum(plane.size for plane in (frame.grey, *(frame.chroma or ()))))
         if self._live:
             self.capacity = room
@@ -153,10 +157,9 @@ class Clips(Output):
             clip = self._begin(event, self._latest)
         if clip is None:
             return
-        clip.owners = {**clip.owners, event.id: (event.track, event.details.get("name"))}
-        event.clip = clip.saved
-        if event.kind in ("leave", "motion_end") and self._leave(event.id, now):
-            event.files["clip"] = clip.saved
+        clip.owners |= {event.id}
+        if event.kind in ("leave", "motion_end"):
+            self._leave(event.id, now)
 
     def handle(self, event: Event) -> None:
         """`publish` has done all that an event needs."""
@@ -182,21 +185,19 @@ class Clips(Output):
             self._run = _Run(frames[0].clock)
         start = max(now - self._config.pre_roll, self._run.start)
         end = max(now, start + self._config.max_clip_seconds)
-        clip = _Clip(replace(event, portrait=None), now, end, {event.id: (event.track, None)})
+        clip = _Clip(replace(event, portrait=None), now, end, frozenset([event.id]), frozenset(self._seen))
         self._visits[event.id] = clip
         self._run.clips.append(clip)
         for frame in frames:
             self.submit(partial(self._advance, self._run, frame.clock, frame))
         return clip
 
-    def _leave(self, visit: str, now: float) -> bool:
-        """True if that was the last visit of its clip."""
+    def _leave(self, visit: str, now: float) -> None:
         assert self._run
         clip = self._visits.pop(visit)
-        if last := clip not in self._visits.values():
+        if clip not in self._visits.values():
             clip.end = min(clip.end, now)
             self.submit(partial(self._advance, self._run, now))
-        return last
 
     # The rest runs in the output's thread.
 
@@ -217,7 +218,9 @@ class Clips(Output):
                 self._write(run, clip, packets, now)
             except Exception as error:  # a full disk, say; the other clips may still fit
                 self.failed(getattr(error, "strerror", None) or str(error))
-                self._close(run, clip, None)
+                run.clips.remove(clip)
+                if recording := run.recordings.pop(clip, None):
+                    recording.salvage()
         if not run.clips:
             run.encoder, run.recent = None, deque()
 
@@ -230,12 +233,15 @@ class Clips(Output):
                 "creation_time": f"{began.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%fZ}",
                 "title": f"{self._camera_name}, {began:%Y-%m-%d %H:%M:%S %z}",
             }
-            run.recordings[clip] = _Recording(self._store, clip, self._label(clip), packets[0], tags)
+            run.recordings[clip] = _Recording(self._store, clip, packets[0], tags)
         if recording := run.recordings.get(clip):
             for packet in packets:
                 recording.add(packet)
         if now >= clip.end:
-            self._close(run, clip, recording.finish(self._label(clip)) if recording else None)
+            if recording:
+                recording.finish()
+            run.clips.remove(clip)
+            run.recordings.pop(clip, None)
             self.succeeded()
 
     def _pre_roll_of(self, clip: _Clip, run: _Run) -> list[Packet]:
@@ -245,18 +251,3 @@ class Clips(Output):
         keyframes = [at for at, packet in enumerate(packets) if packet.keyframe]
         early = [at for at in keyframes if packets[at].clock <= limit]
         return packets[(early[-1:] or keyframes or [len(packets)])[0] :]
-
-    def _close(self, run: _Run, clip: _Clip, path: Path | None) -> None:
-        run.clips.remove(clip)
-        if recording := run.recordings.pop(clip, None):
-            path = path or recording.salvage(self._label(clip))
-            recording.close()
-        clip.saved.set_result(path)
-
-    def _label(self, clip: _Clip) -> str:
-        """Without the name of anyone who was forgotten since they left."""
-        visits = [
-            (number, visit, name if name and self._enrolled(name) else None)
-            for visit, (number, name) in clip.owners.items()
-        ]
-        return make_label(clip.opening.camera, visits)

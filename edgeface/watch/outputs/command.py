@@ -1,5 +1,6 @@
 """A program run for each event, without a shell, with the event as a line of JSON on stdin."""
 
+import json
 import os
 import shutil
 import signal
@@ -33,7 +34,7 @@ class Command(Output):
     def handle(self, event: Event) -> None:
         if event.kind not in self._config.events:
             return
-        run, line = self._config.run, event.as_json().encode() + b"\n"
+        run, line = self._config.run, json.dumps(self.as_dict(event)).encode() + b"\n"
         # Its stdout must not mix with the events. Its own session lets a timeout end its children too.
         with subprocess.Popen(
             run, stdin=subprocess.PIPE, stdout=STDERR, env=self._environment, start_new_session=True

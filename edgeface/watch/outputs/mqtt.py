@@ -1,6 +1,7 @@
 """Events, presence, people and pictures over MQTT."""
 
 import json
+import logging
 import math
 import os
 import queue
@@ -9,26 +10,31 @@ import sys
 import threading
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from paho.mqtt.client import Client, MQTTMessage, MQTTMessageInfo
+from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from edgeface.errors import SettingError
 from edgeface.images.frame import Frame
+from edgeface.storage import StorageError, Store
 from edgeface.tracking.events import Event
 from edgeface.tracking.portrait import encode_jpeg
 from edgeface.tracking.scene import Scene
 from edgeface.watch.config import MqttConfig
 from edgeface.watch.outputs.base import Output, OutputError
 from edgeface.watch.outputs.homeassistant import PICTURE_SLOTS, Topics
-from edgeface.watch.outputs.outbox import BACKLOG, Letter, Outbox
+from edgeface.watch.outputs.outbox import BACKLOG, Message, Outbox
 from edgeface.watch.reloading import GalleryFile
 
+log = logging.getLogger(__name__)
+
 KEEPALIVE = 30
+STORED_PICTURES = 100  # of the events that are kept over a restart
 STRANGER = "stranger"
 VIEW_EVERY, IDLE_VIEW_EVERY = 2.0, 30.0  # seconds between the camera entity's pictures
 LARGEST_VIEW = (960, 960)
@@ -52,18 +58,28 @@ class Mqtt(Output):
     wants_portraits = True
     idle_every = 0.25
 
-    def __init__(self, config: MqttConfig, gallery: GalleryFile | None = None) -> None:
-        self._config, self._gallery = config, gallery
+    def __init__(
+        self,
+        config: MqttConfig,
+        gallery: GalleryFile | None = None,
+        store: Store | None = None,
+        camera: str = "",
+    ) -> None:
+        self._config, self._gallery, self._store, self._camera = config, gallery, store, camera
         topics = self._topics = Topics(config)
         self._state = {topics.of("presence"): "OFF", topics.of("count"): "0", topics.of("source"): "online"}
         self._sightings: dict[str, str] = {}  # by name, until sent: another camera may have a later one
         self._people: set[str] = set(gallery.names if gallery else ())
         self._pictures: dict[str, _Picture] = {}  # by visit, the latest last
         self._outbox = Outbox()
-        self._in_flight: list[tuple[MQTTMessageInfo, Letter]] = []
+        self._stored: set[int] = set()  # the numbers of the messages that the store keeps
+        with suppress(StorageError):
+            for number, record, picture in store.history.unsent(camera) if store else ():
+                self._outbox.add(Message(record, picture, number))
+                self._stored.add(number)
         self._leftovers: queue.SimpleQueue[tuple[str, bytes]] = queue.SimpleQueue()  # retained by the broker
         self._viewed = -math.inf
-        self._announced = self._was_away = False
+        self._announced, self._was_away = False, bool(self._outbox)
         self._connected = threading.Event()
         client = self._client = _make_client(config)
         client.will_set(topics.of("availability"), "offline", qos=1, retain=True)
@@ -83,10 +99,10 @@ class Mqtt(Output):
 
     def handle(self, event: Event) -> None:
         self._follow_the_gallery()
-        record = {"event_type": event.kind, **event.as_dict(), "camera_name": self._topics.camera_name}
+        record = {"event_type": event.kind, **self.as_dict(event), "camera_name": self._topics.camera_name}
         if self._gallery and record.get("name") and record["name"] not in self._people:
             record |= {"name": None, "match": None}  # forgotten while the event was in the queue
-            record = {key: value for key, value in record.items() if key not in event.files}
+            record = {key: value for key, value in record.items() if key not in ("snapshot", "clip")}
         name = record.get("name")
         state = {"presence": "ON" if event.count else "OFF", "count": str(event.count)}
         if event.kind in ("source_lost", "source_restored"):
@@ -99,7 +115,7 @@ class Mqtt(Output):
         self._set({self._topics.of(key): value for key, value in state.items()})
         picture = event.portrait.jpeg() if self._config.snapshots and event.portrait else None
         dropped = self._outbox.dropped
-        self._outbox.add(Letter(record, picture))
+        self._outbox.add(Message(record, picture))
         self.dropped += self._outbox.dropped - dropped
         self._deliver(time.monotonic())
 
@@ -115,21 +131,45 @@ class Mqtt(Output):
             if self._connected.wait(3.0 if self._outbox else 0.0):
                 if not self._announced:
                     self._announce()
-                self._outbox.stop_holding()
-                deadline = time.monotonic() + FAREWELL
-                while self._outbox and time.monotonic() < deadline:
-                    time.sleep(0.05)
-                    self._deliver(time.monotonic())
-                self._deliver(math.inf)
+                # Events that are held for Home Assistant are better kept for the next run.
+                if not (self._store and self._outbox.is_held(time.monotonic())):
+                    self._send_the_rest()
                 # A clean disconnection does not fire the will.
                 self._client.publish(self._topics.of("availability"), "offline", 1, True).wait_for_publish(
                     1.5
                 )
+            self._keep_unsent()
             if self._outbox:
-                self.failed(f"the broker is away; events left unsent: {len(self._outbox)}")
+                kept = sum(message.number is not None for message in self._outbox)
+                lost = len(self._outbox) - kept
+                log.warning("mqtt: events left unsent: %d kept for the next start, %d lost", kept, lost)
         finally:
             self._client.disconnect()
             self._client.loop_stop()
+
+    def _send_the_rest(self) -> None:
+        self._outbox.stop_holding()
+        deadline = time.monotonic() + FAREWELL
+        while self._outbox and time.monotonic() < deadline:
+            time.sleep(0.05)
+            self._deliver(time.monotonic())
+        self._deliver(math.inf)
+
+    def _keep_unsent(self, add: bool = True) -> None:
+        """Make the store's copy of the outbox agree with it. Those that go out in a moment need no copy."""
+        if not self._store:
+            return
+        with suppress(StorageError, OSError):  # the recorder reports it
+            if sent := self._stored - {message.number for message in self._outbox}:
+                self._store.drop_unsent(sent)
+                self._stored -= sent
+            for message in self._outbox if add else ():
+                if message.number is None:
+                    picture = message.picture and (
+                        message.picture if len(self._stored) < STORED_PICTURES else b""
+                    )
+                    message.number = self._store.add_unsent(self._camera, message.record, picture)
+                    self._stored.add(message.number)
 
     @property
     def _online(self) -> bool:
@@ -148,9 +188,8 @@ class Mqtt(Output):
     def _announce(self) -> None:
         self._follow_the_gallery()
         if self._was_away and self._config.discovery:
-            unconfirmed = [letter for info, letter in self._in_flight if not _confirmed(info)]
-            self._outbox.outage_ended(time.monotonic(), unconfirmed)
-        self._was_away, self._in_flight = False, []
+            self._outbox.outage_ended(time.monotonic())
+        self._was_away = False
         if self._config.discovery:
             self._retain(self._topics.discovery().items())
         if not self._config.snapshots:
@@ -167,15 +206,15 @@ class Mqtt(Output):
         while self._online and self._sightings:
             name, sighting = self._sightings.popitem()
             self._retain([(self._topics.of_person(name)[1], sighting)])
-        while self._online and (letter := self._outbox.take(now)):
-            record = letter.record
-            if letter.picture is not None:
-                picture = self._place(record["id"], record.get("name"), letter.picture)
+        while self._online and (message := self._outbox.take(now)):
+            record = message.record
+            if message.picture is not None:
+                picture = self._place(record["id"], record.get("name"), message.picture)
                 self._show(picture)
                 if picture.jpeg and self._config.discovery:
                     record = record | {"image": self._topics.image(picture.slot)}
-            info = self._client.publish(self._topics.of("event"), json.dumps(record), qos=1)
-            self._in_flight = [*(sent for sent in self._in_flight if not _confirmed(sent[0])), (info, letter)]
+            self._client.publish(self._topics.of("event"), json.dumps(record), qos=1)
+        self._keep_unsent(add=not self._online or self._outbox.is_held(now))
 
     def _place(self, visit: str, name: str | None, jpeg: bytes) -> _Picture:
         """A visit keeps its slot. A new one takes the slot that was used longest ago."""
@@ -209,7 +248,6 @@ class Mqtt(Output):
         pictured = {visit: picture for visit, picture in self._pictures.items() if picture.name in gone}
         visits = self._outbox.visits_of(gone) | pictured.keys()
         self._outbox.forget(visits)
-        self._in_flight = [sent for sent in self._in_flight if sent[1].record["id"] not in visits]
         self._sightings = {name: text for name, text in self._sightings.items() if name in names}
         if self._state.get(self._topics.of("last_person")) in gone:
             self._set({self._topics.of("last_person"): ""})
@@ -311,10 +349,6 @@ def forget(config: MqttConfig, name: str, timeout: float = 10.0) -> None:
     finally:
         client.disconnect()
         client.loop_stop()
-
-
-def _confirmed(info: MQTTMessageInfo) -> bool:
-    return info.rc == 0 and info.is_published()
 
 
 def _port(config: MqttConfig) -> int:

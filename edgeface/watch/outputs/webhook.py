@@ -2,6 +2,7 @@
 
 import base64
 import http.client
+import json
 import time
 from contextlib import closing
 from urllib.parse import quote, unquote, urlsplit
@@ -33,7 +34,7 @@ class Webhook(Output):
     def handle(self, event: Event) -> None:
         if event.kind not in self._config.events:
             return
-        body = event.as_json().encode()
+        body = json.dumps(self.as_dict(event)).encode()
         for pause in (*PAUSES, None):
             try:
                 status = self._post(body)
