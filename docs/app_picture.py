@@ -28,7 +28,7 @@ def take(page: Page, settling: float = 1000) -> Image.Image:
 
 
 def views(page: Page, app: App) -> list[Image.Image]:
-    while len([visit for visit in app.archive.history.find() if visit.clip]) < 8:
+    while len([visit for visit in app.store.history.find() if visit.clip]) < 8:
         time.sleep(0.5)
     page.goto(f"http://127.0.0.1:{app.port}/people")
     for name in ("Alex", "Robin", "Sam"):

@@ -76,10 +76,13 @@ class App:
         if len(each) == 1:
             health = each.popitem()[1]
             return health | {"problems": health["problems"] | shared}
+        models = {health["model"] for health in each.values()}
         own = {f"{key} {of}": text for key in each for of, text in each[key]["problems"].items()}
         return {
             "ok": all(health["ok"] for health in each.values()),
             "source_up": all(health["source_up"] for health in each.values()),
+            "model": models.pop() if len(models) == 1 else None,
+            "gallery": next(iter(each.values()))["gallery"],
             "problems": own | shared,
             "cameras": each,
         }

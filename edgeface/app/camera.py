@@ -6,7 +6,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from edgeface.storage import Store, View
+from edgeface.storage import Store
 from edgeface.tracking.events import Event
 from edgeface.tracking.portrait import encode_jpeg
 from edgeface.tracking.scene import Scene
@@ -16,6 +16,7 @@ from edgeface.watch.outputs.base import Output
 from edgeface.watch.service import Service
 
 LARGEST_VIEW = (1280, 1280)
+FROZEN_SECONDS = 2.0  # by which a frame may be late
 
 
 class Viewfinder(Output):
@@ -27,9 +28,14 @@ class Viewfinder(Output):
         super().__init__()
         self.scene: Scene | None = None
         self.seen_at = -math.inf
+        self.current = threading.Event()  # set while the scene's boxes are those of its own frame
 
     def observe(self, scene: Scene) -> None:
         self.scene, self.seen_at = scene, time.monotonic()
+        if scene.fresh or not scene.visits:
+            self.current.set()
+        else:
+            self.current.clear()
 
     def publish(self, event: Event) -> None:
         """The recorder has the events."""
@@ -48,9 +54,13 @@ class Camera:
 
     @property
     def is_live(self) -> bool:
-        source = self._config.source
-        patience = source.timeout + 1 / source.max_fps
-        return self.service.status.source_up and time.monotonic() - self._viewfinder.seen_at < patience
+        """Whether the next frame is not yet overdue. A burst of frames, as from HLS, comes early."""
+        status, scene = self.service.status, self._viewfinder.scene
+        if scene is None or not status.source_up:
+            return False
+        latest = max(self._viewfinder.seen_at, scene.frame.clock)
+        period = 1 / (status.fps or self._config.source.max_fps)
+        return time.monotonic() < latest + 2 * period + FROZEN_SECONDS
 
     def health(self) -> dict[str, Any]:
         problems = {output.name: output.problem for output in self.service.outputs.all if output.problem}
@@ -63,6 +73,8 @@ class Camera:
         """The latest frame as a JPEG, and the faces in that very frame."""
         status = self.service.status
         self.service.follow_closely()
+        if self.is_live:  # with nobody looking, the tracker skips frames
+            self._viewfinder.current.wait(FROZEN_SECONDS)
         details: dict[str, Any] = {
             "fps": round(status.fps, 1),
             "present": 0,
@@ -81,26 +93,22 @@ class Camera:
             details |= {"faces": faces, "present": sum(not visitor.missing for visitor in scene.visits)}
         return jpeg, details | {"size": scene.frame.grey.shape[::-1]}
 
-    def drawn(self) -> DetectionConfig:
-        """The configuration's detection, with the zones and the smallest face from the page in its place."""
-        saved = self._store.view(self.id)
-        if not saved:
-            return self._config.detection
+    def detection(self) -> DetectionConfig:
+        """The configuration's, with the zones and the smallest face from the page in its place."""
+        if (view := self._store.view(self.id)) is None:
+            return self.configured
         # The configuration's largest face may have been lowered since.
-        min_size = saved.min_size and min(saved.min_size, self._config.detection.max_size or math.inf)
-        return replace(self._config.detection, ignore=saved.ignore, min_size=min_size)
-
-    def draw(self, view: DetectionConfig | None) -> None:
-        """Keep and use the view's zones and smallest face. None returns to the configuration's."""
-        self._store.set_view(self.id, View(view.ignore, view.min_size) if view else None)
+        min_size = view.min_size and min(view.min_size, self.configured.max_size or math.inf)
+        return replace(self.configured, ignore=view.ignore, min_size=min_size)
 
     @property
     def configured(self) -> DetectionConfig:
         return self._config.detection
 
     def adjust(self) -> None:
-        view = self.drawn()
-        self.service.adjust(view.ignore, view.min_size, [mark.decoy for mark in self._store.marks(self.id)])
+        """Put the stored zones, smallest face and marks to use."""
+        detection, decoys = self.detection(), [mark.decoy for mark in self._store.marks(self.id)]
+        self.service.adjust(detection.ignore, detection.min_size, decoys)
 
     def _faces(self, scene: Scene) -> list[dict[str, Any]]:
         return [

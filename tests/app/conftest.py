@@ -100,7 +100,7 @@ class Home:
         self.scenes = scenes
         self.studios = {camera.camera: Studio(scenes["nobody"]) for camera in config.each_camera()}
         self.app = App(config, sources=self.studios)
-        self.history = self.app.archive.history
+        self.history = self.app.store.history
         self._thread = threading.Thread(target=self.app.run)
         self._thread.start()
         wait_until(lambda: all(camera.service.status.frames for camera in self.app.cameras.values()))
@@ -137,13 +137,17 @@ class Home:
         goal = status.frames + count
         wait_until(lambda: status.frames >= goal)
 
+    def here(self):
+        """The ids of the visits in progress."""
+        return [visit.id for visit in self.history.find() if self.app.store.is_active(visit.id)]
+
     def visit(self, scene, camera=None):
         """Someone comes, stays for a dozen frames and goes. Returns the visit, with all its files."""
         self.show(scene, camera)
-        (visit,) = wait_until(self.app.archive.here.copy)
+        (visit,) = wait_until(self.here)
         self.frames(12, camera)
         self.show("nobody", camera)
-        wait_until(lambda: not self.app.archive.here)
+        wait_until(lambda: not self.here())
         for output in self.app.cameras[camera or next(iter(self.studios))].service.outputs.all:
             done = threading.Event()
             output.submit(done.set)
@@ -152,6 +156,13 @@ class Home:
 
     def name(self, visit, name, also=(), **query):
         return self.ask("POST", f"/api/visits/{visit.id}/name", {"also": list(also)}, name=name, **query)
+
+    def offers(self, visit):
+        """Whether each visit or photograph that is offered with this one comes ticked."""
+        return {
+            offer["id"]: offer["sure"]
+            for offer in self.ok("GET", f"/api/visits/{visit.id}/options")["offers"]
+        }
 
     def knows(self, *names):
         wait_until(lambda: sorted(self.app.gallery.names) == sorted(names))

@@ -41,6 +41,16 @@ def test_a_cookie_outlives_a_restart_but_not_the_password(start):
         assert home.ask("GET", "/state", headers=cookie(reply)).status == status
 
 
+@pytest.mark.parametrize("storage", [{}, {"storage__folder": None}])
+def test_signing_out_ends_that_session_for_good(start, storage):
+    home = start(page__password=PASSWORD, **storage)
+    phone, laptop = cookie(sign_in(home)), cookie(sign_in(home))
+    assert home.ask("POST", "/api/sign-out", headers=phone).status == 200
+    assert [home.ask("GET", "/state", headers=each).status for each in (phone, laptop)] == [401, 200]
+    home.stop()
+    assert start(page__password=PASSWORD, **storage).ask("GET", "/state", headers=phone).status == 401
+
+
 def test_the_token_works_as_documented(start):
     home = start(page__token=TOKEN)
     for path in ("/", "/state", "/frame.jpg", "/health", "/metrics"):
@@ -52,7 +62,8 @@ def test_the_token_works_as_documented(start):
     assert home.ask("GET", "/api/home", headers=cookie(home.ask("GET", "/", token=TOKEN))).status == 200
 
 
-def test_guessing_is_slowed_for_whoever_is_not_signed_in(start, monkeypatch):
+@pytest.fixture
+def clock(monkeypatch):
     class Clock:
         now = 0.0
 
@@ -60,11 +71,15 @@ def test_guessing_is_slowed_for_whoever_is_not_signed_in(start, monkeypatch):
             return self.now
 
     monkeypatch.setattr("edgeface.app.web.access.time", clock := Clock())
+    return clock
+
+
+def test_guessing_is_slowed_for_whoever_is_not_signed_in(start, clock):
     home = start(page__password=PASSWORD, page__token=TOKEN)
     for _ in range(10):  # an old token, again and again, is no guessing
         assert home.ask("GET", "/health", token="an old token").status == 401
     signed_in = cookie(sign_in(home))
-    assert [sign_in(home, f"guess {n}").status for n in range(5)] == [401] * 4 + [429]
+    assert [sign_in(home, f"guess {n}").status for n in range(5)] == [401] * 5
     waits = []
     for number in range(3):
         assert home.ask("GET", "/health", token=TOKEN).status == 429
@@ -75,6 +90,22 @@ def test_guessing_is_slowed_for_whoever_is_not_signed_in(start, monkeypatch):
     assert home.ask("GET", "/state", headers=signed_in).status == 200
     clock.now += 16
     assert sign_in(home).status == 200
+    assert [sign_in(home, guess).status for guess in ("a slip", PASSWORD)] == [401, 200]
+
+
+@pytest.mark.parametrize(("url", "other_client"), [("https://door.example", 200), (None, 429)])
+def test_clients_of_a_proxy_are_locked_out_one_by_one(start, clock, url, other_client):
+    home = start(page__password=PASSWORD, page__url=url)
+    for number in range(5):  # a proxy adds the true address to whatever its client claims
+        sign_in(home, f"guess {number}", {"X-Forwarded-For": f"10.0.0.{number}, 192.0.2.1"})
+    assert sign_in(home, headers={"X-Forwarded-For": "192.0.2.1"}).status == 429
+    assert sign_in(home, headers={"X-Forwarded-For": "192.0.2.2"}).status == other_client
+
+
+def test_made_up_addresses_do_not_allow_endless_guessing(start, clock):
+    home = start(page__password=PASSWORD, page__url="https://door.example")
+    replies = [sign_in(home, f"guess {n}", {"X-Forwarded-For": f"192.0.2.{n}"}).status for n in range(51)]
+    assert replies == [401] * 50 + [429]
 
 
 @pytest.mark.parametrize("password", [None, PASSWORD])

@@ -3,14 +3,17 @@
 import itertools
 import os
 import re
+from datetime import datetime
 from pathlib import Path
 
 import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
+from edgeface.storage import Visit
+
 PASSWORD = "tür und tor"
-NAME = "<img src=x>Zoë"
+NAME = "<img src=x>Zoë Richardson"
 SCREENS = {
     "phone": {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True},
     "laptop": {"viewport": {"width": 1280, "height": 800}, "color_scheme": "dark"},
@@ -36,7 +39,8 @@ def screen():
 def page(browser, screen):
     """It fails on a script's error, a broken security policy and any request to another host."""
     faults = []
-    with browser.new_context(**SCREENS[screen]) as context:
+    with browser.new_context(locale="en-US", **SCREENS[screen]) as context:
+        context.add_init_script("delete AbortSignal.timeout")  # as in Safari 15
         page = context.new_page()
         page.set_default_timeout(PATIENCE)
         page.on("pageerror", faults.append)
@@ -94,22 +98,35 @@ def test_from_a_notification_to_forgetting(start, two_cameras, page, look, photo
     expect(page.get_by_text("No visits.")).to_be_visible()
     page.get_by_label("Day").fill(man.as_dict()["start"][:10])
     page.locator(".card").click()
-    press(page, NAME)
+    page.get_by_label("A new name").fill(NAME.lower())
+    press(page, "Name")
+    expect(page.get_by_label("Another name")).to_have_value(f"{NAME} 2")
+    look("taken")
+    press(page, "Yes, the same")
     expect(page.locator("dialog")).to_contain_text("does not look like")
     look("doubt")
     press(page, "Cancel")
 
     page.get_by_role("link", name="People").click()
+    page.get_by_label("Name", exact=True).fill("a/b")
+    press(page, "Add")
+    expect(page.get_by_role("status")).to_contain_text("cannot hold a slash")
     page.get_by_label("Name", exact=True).fill("Ben")
+    press(page, "Add")
     with page.expect_file_chooser() as chooser:
         press(page, "Choose photos")
     chooser.value.set_files(
-        [{"name": f"{s}.jpg", "mimeType": "image/jpeg", "buffer": photograph(s)} for s in ("man", "nobody")]
+        [
+            {"name": f"{s}.jpg", "mimeType": "image/jpeg", "buffer": photograph(s)}
+            for s in ("man", "man", "nobody")
+        ]
     )
     expect(page.get_by_role("status")).to_contain_text(
-        "1 photo added.\nnobody.jpg: It cannot be used: no face"
+        "1 photo added.\nman.jpg: It is there already.\nnobody.jpg: It cannot be used: no face"
     )
     expect(page.locator("h1")).to_have_text("Ben")
+    expect(page.locator(".ticks input:checked")).to_have_count(1)
+    look("earlier-visits")
     home.knows(NAME, "Ben")
 
     page.get_by_role("link", name="People").click()
@@ -118,7 +135,10 @@ def test_from_a_notification_to_forgetting(start, two_cameras, page, look, photo
     page.get_by_text(NAME).click()
     expect(page.get_by_text("Last seen:")).to_contain_text("Front door · 2 visits")
     look("person")
+    home.visit("woman")
     press(page, "Forget")
+    expect(page.locator("dialog")).to_contain_text("2 pictures, 3 visits")
+    look("forget")
     press(page, "Forget")
     expect(page.get_by_role("status")).to_contain_text("is forgotten")
     expect(page.locator(".card b")).to_have_text(["Ben"])
@@ -156,39 +176,146 @@ def test_captions_stay_whole_and_apart_and_a_frozen_picture_says_so(start, page,
             or b["bottom"] <= a["top"]
         )
 
+    expect(page.get_by_text("Here now")).to_have_count(3)
     hung = []
     page.route("**/api/**", lambda route: hung.append(route))
     expect(page.locator(".stale .message")).to_have_text("edgeface does not answer.")
     expect(page.get_by_text("Not live")).to_be_visible()
     expect(page.locator(".face")).to_have_count(0)
+    expect(page.get_by_text("Here now")).to_have_count(0)
     look("hung")
+    page.reload()
+    expect(page.get_by_text("Trying again")).to_be_visible()
     page.unroute_all()
     expect(page.get_by_text("3 in view")).to_be_visible()
 
 
-def test_drawing_a_zone_and_marking_a_poster(start, page, look, until):
+def test_correcting_a_visit_from_a_page_left_open(start, page, look, until):
+    home = start(storage__clips=True)
+    first, second, man = home.visit("woman"), home.visit("woman"), home.visit("man")
+    home.name(first, "Alexandra Richardson", [second.id])
+    home.name(man, "Ben")
+    home.knows("Alexandra Richardson", "Ben")
+    home.show("woman")
+    page.goto(home.address)
+    expect(page.locator(".caption")).to_contain_text("Alexandra Richardson")
+    expect(page.locator(".card b").first).to_have_text("Alexandra Richardson")
+    look("long-name")
+    cut = (
+        "[...document.querySelectorAll('.caption,.card b')].filter(n => n.scrollWidth > n.clientWidth).length"
+    )
+    assert page.evaluate(cut) == 0
+
+    page.locator(".card").first.click()
+    expect(page.get_by_text("still being recorded")).to_be_attached()
+    home.show("nobody")
+    with page.expect_download() as download:
+        press(page, "Share clip")  # which this browser cannot do, so it saves
+    assert re.fullmatch(
+        r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d_UTC[+-]\d{4}_.+\.mp4", download.value.suggested_filename
+    )
+    page.evaluate(
+        "() => { navigator.canShare = () => true; navigator.share = async (data) => (self.sent = data) }"
+    )
+    press(page, "Share picture")
+    page.wait_for_function("() => self.sent?.files[0].size > 1000 && sent.files[0].name.endsWith('.jpg')")
+
+    home.ok("POST", "/api/person/rename", name="Ben", to="Benjamin")
+    page.get_by_text("This is not Alexandra").click()
+    press(page, "Ben")
+    expect(page.get_by_role("status")).to_contain_text("renamed or forgotten")
+    expect(page.locator(".chip")).to_have_text("Benjamin")
+    page.get_by_text("This is not Alexandra").click()
+    expect(page.locator(".ticks input:checked")).to_have_count(2)
+    assert page.locator(".ticks").bounding_box()["y"] < page.locator(".chip").bounding_box()["y"]
+    look("correction")
+    page.get_by_label("A new name").fill("Dana")
+    press(page, "Name")
+    expect(page.get_by_role("status")).to_contain_text("3 visits named Dana")
+    home.knows("Benjamin", "Dana")
+
+
+def test_adjusting_an_upright_camera(start, page, look, scenes):
     home = start()
-    visit = home.visit("woman")
+    home.studios["camera"].showing = scenes["nobody"].resize((270, 480))
     page.goto(home.address)
     page.get_by_role("link", name="Adjust").click()
-    expect(page.locator(".view")).not_to_have_class(re.compile("stale"))
+    expect(page.get_by_text("automatic, 24 px")).to_be_visible()
+    expect(page.get_by_role("button", name="Save")).to_be_in_viewport(ratio=1)
     box = page.locator(".drawing").bounding_box()
+    assert box["height"] < 0.7 * page.viewport_size["height"]
     touch = page.context.new_cdp_session(page)
-    for kind, share in (("touchStart", 0.25), ("touchMove", 0.5), ("touchMove", 0.75), ("touchEnd", None)):
+    for kind, share in (("touchStart", 0.08), ("touchMove", 0.02), ("touchMove", -0.02), ("touchEnd", None)):
         points = (
-            [{"x": box["x"] + share * box["width"], "y": box["y"] + share * box["height"]}] if share else []
+            [{"x": box["x"] + share * box["width"], "y": box["y"] + 0.96 * (1 - share) * box["height"]}]
+            if share
+            else []
         )
         touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
-    page.get_by_role("slider").fill("60")
-    expect(page.get_by_label("Remove this zone")).to_be_visible()
+    expect(page.get_by_label("Remove this zone")).to_be_in_viewport(ratio=0.99)
+    page.get_by_role("slider").press("ArrowRight")
+    expect(page.get_by_text("Smallest face: 25 px")).to_be_visible()
     look("zones")
+
+    for leave in (page.get_by_role("link", name="History").click, page.go_back):
+        leave()
+        expect(page.locator("dialog")).to_contain_text("Leave without saving?")
+        press(page, "Cancel")
     press(page, "Save")
     expect(page.get_by_role("status")).to_have_text("Saved.")
-    drawn = home.app.cameras["camera"].drawn()
-    assert (drawn.min_size, drawn.ignore[0]) == (60, pytest.approx((0.25, 0.25, 0.5, 0.5), abs=0.01))
+    saved = home.app.cameras["camera"].detection()
+    assert (saved.min_size, saved.ignore[0]) == (25, pytest.approx((0, 0.883, 0.08, 0.096), abs=0.01))
 
-    page.locator(".card").click()
-    for button, kind in (("Not a face", "not-a-face"), ("Undo", "face")):
-        press(page, button)
-        expect(page.locator("h1")).to_have_text("Stranger" if kind == "face" else "Not a face")
-        assert home.history.get(visit.id).kind == kind
+    page.get_by_role("link", name="Adjust").click()
+    press(page, "Reset")
+    expect(page.locator("dialog")).to_contain_text("has 1 zone and a smallest face of 25 px")
+    press(page, "Reset")
+    expect(page.locator(".zone")).to_have_count(0)
+
+
+def test_marking_a_poster_and_undoing_it(start, page, look):
+    home = start()
+    home.visit("woman")
+    page.goto(f"{home.address}/visits/{home.visit('woman').id}")
+    press(page, "Not a face")
+    expect(page.locator("dialog")).to_contain_text("also covers 1 other visit")
+    look("mark")
+    press(page, "Not a face")
+    page.get_by_role("link", name="All marks").click()
+    expect(page.locator(".card img")).to_have_count(1)
+    look("marks")
+    assert home.history.find() == []
+    press(page, "Undo")
+    expect(page.get_by_text("Nothing is marked.")).to_be_visible()
+    assert len(home.history.find()) == 2
+
+
+def test_the_history_keeps_the_users_place_and_explains_bad_addresses(start, page, look):
+    home = start(page__token=(token := "0123456789abcdef"))
+    noon = datetime(2026, 6, 15, 12).timestamp()
+    home.history.recover([Visit(f"{n:016x}", "face", "camera", noon + n, noon + n + 1) for n in range(70)])
+    page.goto(f"{home.address}/history/?day=2026-06-20&kind=stranger")
+    page.get_by_label("Token").fill(token)
+    press(page, "Sign in")
+    day = page.get_by_label("Day")
+    day.focus()
+    day.press_sequentially("0615", delay=300)
+    expect(day).to_have_value("2026-06-15")
+    press(page, "Show older visits")
+    page.locator(".card").nth(60).click()
+    press(page, "Delete")
+    expect(page.locator("dialog")).to_be_visible()
+    press(page, "Delete")
+    for _ in range(2):
+        expect(page.locator(".card")).to_have_count(69)
+        expect(page.locator(".card").nth(60)).to_be_in_viewport()
+        assert page.url.endswith("?day=2026-06-15&kind=stranger")
+        page.reload()
+
+    for path, message in {
+        "/history?day=2026-02-30": "is not a date",
+        "/history?person=Zed": "Nobody is called “Zed”",
+        "/no/such/thing": "There is no such page.",
+    }.items():
+        page.goto(home.address + path)
+        expect(page.get_by_text(message)).to_be_visible()

@@ -1,23 +1,31 @@
+import hashlib
 import io
 import json
 import re
 import signal
 import subprocess
 import sys
+import threading
+import time
 import urllib.request
+from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image, ImageChops
 
+import edgeface
 from edgeface.app.application import App
 from edgeface.errors import ModelError
+from edgeface.images.frame import Frame
+from edgeface.storage import read_history
 from edgeface.watch.config import load_config
 from edgeface.watch.sources import SourceError
 
 
 def metrics(home):
     lines = home.ok("GET", "/metrics").decode().splitlines()
-    return {name: float(value) for name, value in (line.split() for line in lines if line[0] != "#")}
+    return {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines if line[0] != "#")}
 
 
 def test_the_documented_addresses_without_storage(start, until, tmp_path):
@@ -35,7 +43,9 @@ def test_the_documented_addresses_without_storage(start, until, tmp_path):
     assert "needs storage" in home.ask("GET", "/api/people").body["error"]
     home.studios["camera"].showing = SourceError("unplugged")
     until(lambda: home.ask("GET", "/health").status == 503)
-    assert home.ask("GET", "/api/cameras/camera/live").status == 503
+    assert (
+        home.ask("GET", "/api/cameras/camera/live").body["error"] == "No picture from the camera: unplugged"
+    )
     assert list(tmp_path.iterdir()) == []
 
 
@@ -59,13 +69,13 @@ def test_a_camera_that_fails_for_good_leaves_the_other_to_finish(videos, folder,
     app = App(load_config(None, {"cameras": cameras, "storage.folder": folder}))
     with pytest.raises(ValueError, match=r"broken\.mp4"):
         app.run()
-    assert [(visit.camera, bool(visit.end)) for visit in app.archive.history.find()] == [("garden", True)]
+    assert [(visit.camera, bool(visit.end)) for visit in read_history(folder).find()] == [("garden", True)]
 
 
 def test_boxes_belong_to_the_picture_that_they_come_with(start, scenes, detector, overlap, until):
     home = start()
     home.show("woman")
-    until(lambda: home.app.archive.here)
+    until(home.here)
     checked = 0
     for step in range(1, 9):
         home.studios["camera"].showing = ImageChops.offset(scenes["woman"], 25 * (step % 2), 0)
@@ -94,22 +104,89 @@ def test_what_is_drawn_applies_at_once_and_after_a_restart(start, drawing, until
     until(home.history.find)
 
 
-def test_not_a_face_stops_that_thing_alone_and_can_be_undone(start, scenes, until):
+@pytest.mark.parametrize(("share", "visits"), [(1.08, 0), (0.85, 1)])
+def test_the_smallest_face_is_a_true_limit(start, scenes, detector, share, visits):
+    home, (face,) = start(), detector.detect(scenes["woman"])
+    home.ok("PUT", "/api/cameras/camera/view", {"ignore": [], "min_size": share * face.box[3]})
+    home.show("woman")
+    home.frames(15)
+    home.stop()
+    assert len(read_history(home.app.store.folder).find()) == visits
+
+
+def test_a_mark_covers_earlier_visits_outlives_them_and_silences_that_thing_alone(start, scenes):
     home = start()
-    poster = home.visit("woman")
-    home.ok("POST", f"/api/visits/{poster.id}/not-a-face")
+    first, man, second = (home.visit(scene) for scene in ("woman", "man", "woman"))
+    path = f"/api/visits/{second.id}/not-a-face"
+    assert [(offer["id"], offer["sure"]) for offer in home.ok("GET", path)["offers"]] == [(first.id, True)]
+    assert home.ok("POST", path, {"also": [first.id]})["visits"] == 2
+    assert home.history.find() == [man]
+    assert "The mark stays" in home.ok("GET", f"/api/visits/{second.id}/deletion")["effects"][-1]
+    for visit in (first, second):
+        home.ok("DELETE", f"/api/visits/{visit.id}")
+
     home.stop()
     home = start()
-    home.studios["camera"].showing = scenes["woman"].point(lambda level: 0.7 * level)
+    home.studios["camera"].showing = ImageChops.offset(scenes["woman"], 5, -5).point(
+        lambda level: 0.7 * level
+    )
     home.frames(12)
-    assert home.history.find() == []
-    assert [visit["id"] for visit in home.ok("GET", "/api/visits", kind="not-a-face")["visits"]] == [
-        poster.id
-    ]
+    assert home.history.find() == [man]
+    (mark,) = home.ok("GET", "/api/marks")["marks"]
+    assert Image.open(io.BytesIO(home.ok("GET", mark["picture"]))).format == "JPEG"
     assert home.visit("man").kind == "face"
-    home.ok("DELETE", f"/api/visits/{poster.id}/not-a-face")
+
+
+def test_undo_removes_every_mark_on_the_thing(start):
+    home = start()
+    visits = [home.visit(scene) for scene in ("woman", "woman", "man")]
+    marks = [home.ok("POST", f"/api/visits/{visit.id}/not-a-face")["id"] for visit in visits]
+    assert home.ok("DELETE", f"/api/marks/{marks[0]}") == {"marks": 2}
+    assert [mark["id"] for mark in home.ok("GET", "/api/marks")["marks"]] == marks[2:]
     home.visit("woman")
     assert len(home.history.find()) == 3
+
+
+def test_a_frozen_picture_is_not_live_long_before_the_timeout(start, until):
+    home = start(source__timeout=300)
+    home.show("woman")
+    until(lambda: any(visit["here"] for visit in home.ok("GET", "/api/latest")["visits"]))
+    home.show(None)
+    until(lambda: home.ask("GET", "/api/cameras/camera/live").status == 503)
+    assert [visit["here"] for visit in home.ok("GET", "/api/latest")["visits"]] == [False]
+
+
+def test_a_stream_that_comes_in_segments_stays_live_between_them(start, scenes, monkeypatch, until):
+    def one_segment(_studio):
+        grey, rgb = np.asarray(scenes["nobody"].convert("L")), np.asarray(scenes["nobody"])
+        yield from (Frame(grey, number / 10, lambda: rgb) for number in range(150))
+        over.wait()
+
+    home, over = start(source__timeout=1), threading.Event()
+    camera, studio = home.app.cameras["camera"], home.studios["camera"]
+    before = camera.service.status.frames
+    monkeypatch.setattr(type(studio), "frames", one_segment)
+    studio.showing = SourceError("reconnecting")
+    try:
+        until(lambda: camera.service.status.frames > before + 100)
+        time.sleep(3)
+        assert home.ask("GET", "/api/cameras/camera/live").status == 200
+    finally:
+        over.set()
+
+
+def test_health_and_metrics_name_the_models_and_the_problems(start, two_cameras, photograph, folder, until):
+    home = start(cameras=two_cameras)
+    model = hashlib.sha256(
+        (Path(edgeface.__file__).parent / "models/edgeface.onnx").read_bytes()
+    ).hexdigest()[:12]
+    assert [home.ok("GET", "/health")[key] for key in ("model", "gallery")] == [model, None]
+    home.ok("POST", "/api/person/picture", photograph("woman"), name="Ada")
+    gallery = until(lambda: home.ok("GET", "/health")["gallery"])
+    assert gallery == hashlib.sha256((folder / "people.onnx").read_bytes()).hexdigest()[:12]
+    assert metrics(home)[f'edgeface_info{{camera="door",model="{model}",gallery="{gallery}"}}'] == 1
+    home.studios["garden"].showing = SourceError("unplugged")
+    until(lambda: b'edgeface_problem{of="garden source"} 1' in home.ok("GET", "/metrics"))
 
 
 def test_a_missing_gallery_is_an_error_unless_the_page_can_make_it(folder, tmp_path, videos):

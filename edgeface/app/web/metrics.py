@@ -1,12 +1,15 @@
 """The cameras' counters in Prometheus's text format."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from edgeface.app.camera import Camera
+from edgeface.app.web.backend import Backend
 from edgeface.tracking.settings import EVENT_KINDS
 
 MEANINGS = {
+    "info": "The digests of the model and the gallery in use",
+    "problem": "1 for each problem that /health lists",
     "source_up": "Whether frames arrive",
     "present": "Visits in progress",
     "frames_per_second": "Recent frame rate",
@@ -22,13 +25,15 @@ MEANINGS = {
 Sample = tuple[str, dict[str, str], float]
 
 
-def prometheus(cameras: Sequence[Camera]) -> str:
+def prometheus(backend: Backend) -> str:
     """No label holds a name. Only several cameras get the label `camera`, whose values need no escapes."""
+    cameras = list(backend.cameras.values())
     samples: list[Sample] = [
         (name, ({"camera": camera.id} if len(cameras) > 1 else {}) | labels, value)
         for camera in cameras
         for name, labels, value in _samples(camera)
     ]
+    samples += [("problem", {"of": part}, 1) for part in backend.health()["problems"]]
     samples.append(("cpu_seconds_total", {}, time.process_time()))
     samples.append(("uptime_seconds", {}, time.monotonic() - cameras[0].service.status.started))
     lines = []
@@ -41,6 +46,7 @@ def prometheus(cameras: Sequence[Camera]) -> str:
 
 def _samples(camera: Camera) -> Iterator[Sample]:
     status = camera.service.status
+    yield "info", {"model": status.model or "", "gallery": status.gallery or ""}, 1
     yield "source_up", {}, int(status.source_up)
     yield "present", {}, status.present
     yield "frames_per_second", {}, status.fps

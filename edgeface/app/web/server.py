@@ -6,17 +6,15 @@ import threading
 from collections.abc import Iterable
 from functools import cache
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from waitress import wasyncore
 from waitress.server import create_server
 
+from edgeface.app.web.backend import Backend
 from edgeface.errors import SettingError
 from edgeface.watch.config import PageConfig
-
-if TYPE_CHECKING:
-    from edgeface.app.application import App
 
 MAX_UPLOAD_BYTES = 20_000_000
 
@@ -27,7 +25,7 @@ logging.getLogger("waitress.queue").setLevel(logging.ERROR)
 
 
 class Server:
-    def __init__(self, config: PageConfig, app: "App") -> None:
+    def __init__(self, config: PageConfig, backend: Backend) -> None:
         family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
         try:
             both = config.host == "::"
@@ -42,7 +40,7 @@ class Server:
             """Made at the first request, since Flask costs a Pi seconds and 12 MB to load."""
             from edgeface.app.web.site import make_site
 
-            return make_site(config, app)
+            return make_site(config, backend)
 
         making = threading.Lock()
 
@@ -63,6 +61,7 @@ class Server:
             asyncore_loop_timeout=10,
             max_request_header_size=16_384,
             max_request_body_size=MAX_UPLOAD_BYTES,
+            clear_untrusted_proxy_headers=False,  # `Access` judges X-Forwarded-For
             log_socket_errors=False,  # browsers hang up all the time
         )
         self._thread = threading.Thread(target=self._waitress.run, name="page server", daemon=True)

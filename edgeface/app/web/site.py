@@ -5,19 +5,19 @@ from typing import Any
 
 from flask import Flask, Response, g, jsonify, request
 from flask.typing import ResponseReturnValue
-from werkzeug.exceptions import HTTPException, Unauthorized
+from werkzeug.exceptions import HTTPException, NotFound, Unauthorized
 
-from edgeface.app.application import App
-from edgeface.app.history import HistoryError
-from edgeface.app.household import Doubt
-from edgeface.app.web import cameras, people, visits
+from edgeface.app.household import Doubt, EnrolledElsewhere, NameTaken
+from edgeface.app.web import cameras, marks, media, people, visits
 from edgeface.app.web.access import Access
-from edgeface.app.web.asked import body
+from edgeface.app.web.backend import Backend
 from edgeface.app.web.metrics import prometheus
+from edgeface.app.web.params import body
 from edgeface.errors import EdgefaceError
+from edgeface.storage import StaleError, StorageError
 from edgeface.watch.config import PageConfig
 
-PAGES = ("/", "/history", "/visits/<_id>", "/people", "/person", "/cameras/<_id>")
+PAGES = ("/", "/history", "/visits/<_id>", "/people", "/person", "/cameras/<_id>", "/marks")
 MAX_JSON_BYTES = 100_000
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob:; base-uri 'none'",
@@ -28,20 +28,26 @@ HEADERS = {
 }
 
 
-def make_site(config: PageConfig, app: App) -> Flask:
-    site, access = Flask(__name__), Access(config)
+def make_site(config: PageConfig, backend: Backend) -> Flask:
+    site = Flask(__name__)
+    access = Access(config, backend.store)
     site.config["MAX_CONTENT_LENGTH"] = MAX_JSON_BYTES
-    for part in (cameras, visits, people):
+    for part in (cameras, visits, media, marks, people):
         site.register_blueprint(part.routes)
-    _answer_failures(site)
+    _answer_failures(site, access)
     shell = Path(site.root_path, "static", "index.html").read_bytes()
 
     @site.before_request
-    def guard() -> None:
-        g.app = app
+    def guard() -> ResponseReturnValue | None:
+        g.backend = backend
         access.check_origin()
+        if isinstance(request.routing_exception, NotFound) and "text/html" in request.headers.get(
+            "Accept", ""
+        ):
+            return Response(shell, 404, mimetype="text/html")  # a mistyped address, which the page explains
         if request.endpoint not in ("static", "page", "sign_in") and not access.admits():
             raise Unauthorized("Sign in, or give the token.")
+        return None
 
     @site.after_request
     def add_headers(response: Response) -> Response:
@@ -61,12 +67,12 @@ def make_site(config: PageConfig, app: App) -> Flask:
         return Response(shell, 200 if admitted else 401, mimetype="text/html")
 
     for rule in PAGES:
-        site.add_url_rule(rule, view_func=page)
+        site.add_url_rule(rule, view_func=page, strict_slashes=False)
 
     @site.post("/api/sign-in")
     def sign_in() -> Response:
         if not access.accepts(body("password", str)):
-            raise Unauthorized("That is not the password.")
+            raise Unauthorized(f"That is not the {access.secret_name}.")
         return access.sign_in(jsonify())
 
     @site.post("/api/sign-out")
@@ -74,35 +80,44 @@ def make_site(config: PageConfig, app: App) -> Flask:
         return access.sign_out(jsonify())
 
     @site.get("/api/home")
-    def home() -> dict[str, Any]:
-        named = [{"id": camera.id, "name": camera.name} for camera in app.cameras.values()]
-        return {"cameras": named, "stored": app.archive.store is not None, "locked": access.locked}
+    def overview() -> dict[str, Any]:
+        named = [{"id": camera.id, "name": camera.name} for camera in backend.cameras.values()]
+        return {"cameras": named, "stored": backend.store.folder is not None, "locked": access.locked}
 
     @site.get("/health")
     def health() -> ResponseReturnValue:
-        found = app.health()
+        found = backend.health()
         return found, 200 if found["ok"] else 503
 
     @site.get("/metrics")
     def metrics() -> Response:
-        return Response(prometheus(list(app.cameras.values())), content_type="text/plain; version=0.0.4")
+        return Response(prometheus(backend), content_type="text/plain; version=0.0.4")
 
     return site
 
 
-def _answer_failures(site: Flask) -> None:
+def _answer_failures(site: Flask, access: Access) -> None:
     """Each as JSON, with a sentence for the user under `error`."""
 
     @site.errorhandler(HTTPException)
     def refused(error: HTTPException) -> ResponseReturnValue:
         headers = [header for header in error.get_headers() if header[0] != "Content-Type"]
-        return {"error": error.description}, error.code or 500, headers
+        wanted = {"secret": access.secret_name} if error.code == 401 else {}
+        return {"error": error.description, **wanted}, error.code or 500, headers
 
     @site.errorhandler(EdgefaceError)
     def unusable(error: EdgefaceError) -> ResponseReturnValue:
+        """A `question` is answered by repeating the request with its `key`. `stale` asks for a fresh page."""
+        name = request.args.get("name")
         if isinstance(error, Doubt):
-            return {"error": str(error), "doubt": True}, 409
-        return {"error": str(error)}, 503 if isinstance(error, HistoryError) else 422
+            question = {"key": "sure", "title": f"Is this really {name}?", "agree": "Yes, it is"}
+        elif isinstance(error, EnrolledElsewhere):
+            question = {"key": "replace", "title": f"Replace {name}'s face?", "agree": "Replace"}
+        elif isinstance(error, StaleError | NameTaken):
+            return {"error": str(error), "stale": True}, 409
+        else:
+            return {"error": str(error)}, 503 if isinstance(error, StorageError) else 422
+        return {"error": str(error), "question": question}, 409
 
     @site.errorhandler(OSError)
     def unsaved(error: OSError) -> ResponseReturnValue:

@@ -1,13 +1,13 @@
-"""The history, and what can be done to a visit."""
+"""The history, and naming and deleting visits."""
 
 from contextlib import suppress
 from typing import Any
 
-from flask import Blueprint, Response, abort, jsonify, request, send_file
+from flask import Blueprint, Response, abort, jsonify, request
 
-from edgeface.app.history import HistoryError, Visit, among
-from edgeface.app.web import asked
-from edgeface.app.web.shown import covers, shown
+from edgeface.app.web import params
+from edgeface.app.web.serializers import offers_json, people_json, picture_url, visit_json
+from edgeface.storage import StorageError, Visit
 
 routes = Blueprint("visits", __name__)
 
@@ -17,115 +17,128 @@ LATEST = 12
 
 @routes.get("/api/latest")
 def latest() -> dict[str, Any]:
-    app = asked.app()
-    problems = [f"{output}: {problem}" for output, problem in app.health()["problems"].items()]
-    if app.household and (problem := app.household.builder.problem):
-        problems.append(f"New names are not in use: {problem}")
+    backend = params.backend()
+    problems = [f"{part}: {problem}" for part, problem in backend.health()["problems"].items()]
+    hints = {camera.name: camera.service.status.hint for camera in backend.cameras.values()}
+    problems += [f"{camera}: {hint}" for camera, hint in hints.items() if hint]
     visits = []
-    with suppress(HistoryError):  # it is among the problems
-        visits = app.archive.history.find(limit=LATEST)
-    return {"visits": [shown(visit) for visit in visits], "problems": problems}
+    with suppress(StorageError):  # it is among the problems
+        visits = backend.store.history.find(limit=LATEST)
+    return {"visits": [visit_json(visit) for visit in visits], "problems": problems}
 
 
 @routes.get("/api/filters")
 def filters() -> dict[str, Any]:
-    app = asked.app()
-    history = app.archive.history
-    cameras = dict.fromkeys([*app.cameras, *history.distinct("camera")])
-    return {"names": sorted(history.distinct("name"), key=str.casefold), "cameras": list(cameras)}
+    backend = params.backend()
+    history = backend.store.history
+    names = backend.household.names() if backend.household else sorted(history.names(), key=str.casefold)
+    return {"names": names, "cameras": list(dict.fromkeys([*backend.cameras, *history.cameras()]))}
 
 
 @routes.get("/api/visits")
 def history() -> dict[str, Any]:
     given = request.args
     before = given.get("before", type=int)
-    visits = asked.app().archive.history.find(
+    visits = params.store().history.find(
         given.get("person"),
         given.get("kind"),
         given.get("camera"),
-        asked.moment("since"),
-        asked.moment("until"),
+        params.moment("since"),
+        params.moment("until"),
         before=None if before is None else max(0, min(before, 2**62)),
         limit=PAGE + 1,
     )
     following = visits[PAGE - 1].number if len(visits) > PAGE else None
-    return {"visits": [shown(visit) for visit in visits[:PAGE]], "next": following}
+    return {"visits": [visit_json(visit) for visit in visits[:PAGE]], "next": following}
 
 
 @routes.get("/api/visits/<key>")
 def details(key: str) -> dict[str, Any]:
-    visit, app = asked.visit(key), asked.app()
-    household = app.household
-    has_decoy = app.archive.history.run("SELECT 1 FROM faces WHERE id = ? AND length(decoy)", key)
-    return shown(visit) | {
-        "can_dismiss": visit.kind == "face" and bool(has_decoy),
-        "can_confirm": bool(household and visit.name and visit.snapshot and not household.has_learned(visit)),
-        "alike": [shown(other) for other in household.alike(visit)] if household else [],
-        "people": covers(household) if household else [],
+    return visit_json(params.visit(key))
+
+
+@routes.get("/api/visits/<key>/options")
+def options(key: str) -> dict[str, Any]:
+    """What can be done to it. This compares faces, so the page asks only once."""
+    visit, store, household = params.visit(key), params.store(), params.backend().household
+    mark = store.mark_of(key)
+    found = {
+        "mark": mark and mark.id,
+        "can_mark": visit.kind == "face" and store.history.decoy(key) is not None,
+        # Visits that were recorded by an earlier release share a clip, which began with the first of them.
+        "clip_offset": max((visit.start - other.start for other in _sharing_clip(visit)), default=0),
     }
+    if not household or visit.kind != "face":
+        return found
+    return found | {
+        "can_confirm": bool(
+            visit.name
+            and visit.snapshot
+            and not household.has_learned(visit)
+            and not household.enrolled_elsewhere(visit.name)
+        ),
+        "offers": _offers(visit),
+        "people": people_json(),
+    }
+
+
+@routes.get("/api/visits/<key>/deletion")
+def deletion(key: str) -> dict[str, Any]:
+    """What deleting it would do now, in sentences."""
+    visit, store, household = params.visit(key), params.store(), params.backend().household
+    effects = ["The visit and its picture are deleted for good."]
+    if store.path(visit.clip) or store.is_recording(visit):
+        shared = len(_sharing_clip(visit)) > 1
+        effects.append("Its clip stays, since another visit is in it." if shared else "Its clip goes too.")
+    if household and visit.name and household.has_learned(visit):
+        last = len(store.people.pictures(visit.name)) == 1
+        effects.append(
+            f"It gave the only picture of {visit.name}, who will no longer be recognised."
+            if last
+            else f"{visit.name} is no longer recognised by its picture."
+        )
+    if store.mark_of(key):
+        effects.append("The mark stays, so the thing still starts no visits.")
+    return {"effects": effects}
 
 
 @routes.delete("/api/visits/<key>")
 def delete(key: str) -> Response:
-    visit, app = asked.visit(key), asked.app()
-    app.archive.delete([visit])
-    _adjust(visit)
+    params.store().delete_visits([params.visit(key).id])
     return jsonify()
 
 
 @routes.post("/api/visits/<key>/name")
 def name(key: str) -> dict[str, Any]:
-    visit, household = asked.visit(key), asked.household()
+    """Name or correct it, with the ticked visits and photographs. No name makes them a stranger's."""
+    visit, household = params.visit(key), params.household()
     if visit.kind != "face":
         abort(409, "This visit has no face to name.")
-    given, also = household.spelling(request.args["name"]), [str(other) for other in asked.body("also", list)]
-    found = asked.app().archive.history.where(f"{among('id')} AND +name IS NULL AND kind = 'face'", also)
-    others = sorted((other for other in found if other.id != key), key=lambda other: also.index(other.id))
-    unusable = household.name_visits([visit, *others], given, sure="sure" in request.args)
-    note = unusable and f"Nothing was learned from the picture: {unusable}."
-    return {"name": given, "visits": 1 + len(others), "note": note}
+    visits, ticked = [visit, *params.ticked_visits(visit.name, besides=key)], params.ticked()
+    pictures = [
+        picture for picture in params.store().people.pictures(visit.name or "") if picture.key in ticked
+    ]
+    if "name" not in request.args:
+        household.unname_visits(visits, pictures)
+        return {"name": None, "visits": len(visits), "notes": []}
+    given = household.spelling(request.args["name"])
+    sure = "sure" in request.args
+    unusable = household.name_visits(visits, given, expect=params.expect(), sure=sure, pictures=pictures)
+    notes = [f"Nothing was learned from the picture: {unusable}."] if unusable else []
+    return {"name": given, "visits": len(visits), "notes": notes}
 
 
-@routes.delete("/api/visits/<key>/name")
-def unname(key: str) -> Response:
-    _unname(asked.visit(key))
-    return jsonify()
+def _sharing_clip(visit: Visit) -> list[Visit]:
+    return params.store().history.with_clips([visit.clip]) if visit.clip else []
 
 
-@routes.route("/api/visits/<key>/not-a-face", methods=["POST", "DELETE"])
-def dismiss(key: str) -> Response:
-    visit, marking = asked.visit(key), request.method == "POST"
-    if visit.kind == "motion":
-        abort(409, "This visit has no face.")
-    if marking:
-        _unname(visit)
-    kind = "not-a-face" if marking else "face"
-    asked.app().archive.history.run("UPDATE visits SET kind = ? WHERE id = ?", kind, key)
-    _adjust(visit)
-    return jsonify()
-
-
-@routes.get("/visits/<key>/snapshot.jpg")
-def snapshot(key: str) -> Response:
-    archive = asked.app().archive
-    if path := archive.path(asked.visit(key).snapshot):
-        return send_file(path, download_name=f"{key}.jpg")
-    return Response(archive.pictures.get(key) or abort(404, "It has no picture."), mimetype="image/jpeg")
-
-
-@routes.get("/visits/<key>/clip.mp4")
-def clip(key: str) -> Response:
-    path = asked.app().archive.path(asked.visit(key).clip)
-    return send_file(path or abort(404, "It has no clip."), download_name=f"{key}.mp4")
-
-
-def _unname(visit: Visit) -> None:
-    app = asked.app()
-    if app.household:
-        app.household.unlearn([visit])
-    app.archive.set_name([visit.id], None)
-
-
-def _adjust(visit: Visit) -> None:
-    if camera := asked.app().cameras.get(visit.camera):
-        camera.adjust()
+def _offers(visit: Visit) -> list[dict[str, Any]]:
+    suggestions = params.suggestions()
+    if visit.name is None:
+        return offers_json(suggestions.same_stranger(visit))
+    visits, pictures = suggestions.same_mistake(visit)
+    # A photograph was chosen by someone who knew the person, so only the user can say that it is wrong.
+    photographs = [
+        {"id": picture.key, "tile": picture_url(visit.name, picture), "sure": False} for picture in pictures
+    ]
+    return photographs + offers_json(visits)

@@ -1,4 +1,4 @@
-// Talking to edgeface.
+// Requests to the server.
 import { ask, el, toast } from "./dom.js";
 
 /** What the server said of itself when this view was opened: its cameras, and what it can do. */
@@ -12,16 +12,17 @@ export function address(path, query) {
 }
 
 /** The response and its body. The time limit covers both, so a connection that hangs is a failure. */
-export async function request(method, path, body, seconds = method === "GET" ? 20 : 120) {
+export async function request(method, url, body, seconds = method === "GET" ? 20 : 120) {
   const json = body !== undefined && !(body instanceof Blob);
   const slow = method !== "GET" && setTimeout(toast, 1500, "Working…"); // a Pi takes a while over a gallery
+  const controller = new AbortController(), limit = setTimeout(() => controller.abort(), 1000 * seconds);
   let response, content;
   try {
-    response = await fetch(`/api/${path}`, {
+    response = await fetch(url, {
       method,
       body: json ? JSON.stringify(body) : body,
       headers: json ? { "Content-Type": "application/json" } : {},
-      signal: AbortSignal.timeout(1000 * seconds),
+      signal: controller.signal,
     });
     const isJson = response.headers.get("Content-Type") === "application/json";
     content = await (isJson ? response.json() : response.blob());
@@ -29,25 +30,28 @@ export async function request(method, path, body, seconds = method === "GET" ? 2
     throw new Error("edgeface does not answer.");
   } finally {
     clearTimeout(slow);
+    clearTimeout(limit);
   }
-  if (response.status === 401 && path !== "sign-in") dispatchEvent(new Event("signed-out"));
+  if (response.status === 401 && url !== "/api/sign-in") dispatchEvent(new CustomEvent("signed-out", { detail: content.secret }));
   if (!response.ok) {
-    const error = new Error(content.error ?? `${response.status} ${response.statusText}`);
-    throw Object.assign(error, { status: response.status, doubt: content.doubt });
+    const fromProxy = response.status >= 502 ? "edgeface does not answer." : `${response.status} ${response.statusText}`;
+    throw Object.assign(new Error(content.error ?? fromProxy), { status: response.status, details: content });
   }
   return { response, content };
 }
 
-export const api = async (...details) => (await request(...details)).content;
+export const api = async (method, path, ...rest) => (await request(method, `/api/${path}`, ...rest)).content;
 
-/** Send a face to be learned, asking first if it does not look like the person. Null if the user backs out. */
-export async function teach(path, query, body, picture) {
+/** Send a change, and put to the user any question that the server has about it. Null if they back out. */
+export async function propose(path, query, body, picture) {
   try {
     return await api("POST", address(path, query), body);
   } catch (error) {
-    if (!error.doubt) throw error;
-    const shown = [el("div.media", picture && el("img", { src: picture, alt: "" })), el("p", error.message)];
-    if (!(await ask(`Is this really ${query.name}?`, shown, "Yes, it is"))) return null;
-    return api("POST", address(path, { ...query, sure: 1 }), body);
+    const question = error.details?.question;
+    if (!question) throw error;
+    if (!(await ask(question.title, [portraits(picture), el("p", error.message)], question.agree))) return null;
+    return propose(path, { ...query, [question.key]: 1 }, body, picture);
   }
 }
+
+export const portraits = (...sources) => el("div.portraits", sources.map((src) => src && el("img", { src, alt: "" })));

@@ -35,7 +35,7 @@ export function toast(message) {
   toastTimer = setTimeout(() => (node.textContent = ""), 2500 + 50 * message.length);
 }
 
-/** An event handler that shows its failure, and cannot run twice at once. */
+/** An event handler that shows its failure, and cannot run twice at once. A page that proves out of date is redrawn. */
 export function action(work) {
   let busy = false;
   return async (event) => {
@@ -47,6 +47,7 @@ export function action(work) {
       await work(event);
     } catch (error) {
       toast(error.message);
+      if (error.status === 404 || error.details?.stale) reload();
     }
     busy = button.disabled = false;
   };
@@ -54,30 +55,41 @@ export function action(work) {
 
 export const button = (style, label, work) => el(`button${style}`, { type: "button", onclick: action(work) }, label);
 
-/** Resolves to whether the user agreed. */
+/** Resolves to the value of the button that was pressed, or to null. The body may hold buttons of its own. */
 export function ask(title, body, agree, style = ".primary") {
-  const dialog = el("dialog", el("form", { method: "dialog" },
-    el("h2", title),
+  const form = el("form", { method: "dialog" },
+    el("h2", { tabIndex: -1, autofocus: true }, title),
     body,
     el("div.row",
       el("button", { type: "button", onclick: () => dialog.close() }, "Cancel"),
-      el(`button${style}`, { value: "yes" }, agree))));
-  document.body.append(dialog);
+      el(`button${style}`, { value: "yes" }, agree)));
+  const dialog = document.body.appendChild(el("dialog", form));
   dialog.showModal();
   return new Promise((resolve) => {
+    // Resolved within the tap itself, since only then does Safari open a file chooser or the share sheet.
+    form.onsubmit = ({ submitter }) => resolve(submitter?.value ?? "yes");
     dialog.onclose = () => {
       dialog.remove();
-      resolve(dialog.returnValue === "yes");
+      resolve(null);
     };
   });
 }
 
+/** Keep something with this entry of the browser's history, for Back and for a reload. */
+export const remember = (state, address) => history.replaceState({ ...history.state, ...state }, "", address);
+
 export function go(address, replace = false) {
-  history[replace ? "replaceState" : "pushState"](null, "", address);
-  dispatchEvent(new PopStateEvent("popstate"));
+  history[replace ? "replaceState" : "pushState"]({ from: replace ? history.state?.from : location.pathname }, "", address);
+  dispatchEvent(new Event("navigated"));
 }
 
-export const reload = () => go(location.href, true);
+export function reload() {
+  remember({ scroll: scrollY });
+  dispatchEvent(new Event("navigated"));
+}
+
+/** Return to the view that led here, as it was left. */
+export const goBack = (otherwise) => (history.state?.from ? history.back() : go(otherwise, true));
 
 /** Call `work` again and again, while the page is in sight and until `signal` ends it. */
 export async function repeat(signal, milliseconds, work) {
@@ -101,3 +113,5 @@ export function dayName(time) {
 }
 
 export const moment = (time) => `${dayName(time)}, ${clockTime(time)}`;
+
+export const fullTime = (time) => new Date(time).toLocaleString([], { dateStyle: "full", timeStyle: "long" });

@@ -8,12 +8,16 @@ const ARROWS = { left: " ←", front: "", right: " →" };
 
 export function liveView({ signal }) {
   const problems = el("p.note", { role: "alert" }), latest = el("div");
-  let shown;
+  let recent, shown;
   repeat(signal, 1500, async () => {
-    const recent = await api("GET", "latest", undefined, 5).catch(() => null);
-    if (!recent || JSON.stringify(recent) === shown) return;
+    recent = await api("GET", "latest", undefined, 5).catch((error) => ({
+      visits: recent?.visits?.map((visit) => ({ ...visit, here: false })),
+      problems: [error.message],
+    }));
+    if (JSON.stringify(recent) === shown) return;
     shown = JSON.stringify(recent);
     problems.textContent = recent.problems.join("\n");
+    if (!recent.visits) return;
     latest.replaceChildren(recent.visits.length
       ? el("div.cards", recent.visits.map((visit) => visitCard(visit, moment)))
       : el("p.empty", "Nobody has come yet."));
@@ -58,11 +62,12 @@ export function livePicture(id, signal, report) {
   repeat(signal, 150, async () => {
     try {
       // The boxes come in a header of the picture itself, so they cannot belong to another frame.
-      const { response, content } = await request("GET", `cameras/${id}/live`, undefined, 2 * STALE_SECONDS);
+      const { response, content } = await request("GET", `/api/cameras/${id}/live`, undefined, 2 * STALE_SECONDS);
       const live = JSON.parse(response.headers.get("Edgeface-Live"));
       const bitmap = await createImageBitmap(content);
       Object.assign(canvas, { width: bitmap.width, height: bitmap.height });
       canvas.getContext("2d").drawImage(bitmap, 0, 0);
+      view.style.setProperty("--aspect", bitmap.width / bitmap.height);
       bitmap.close();
       view.classList.remove("stale");
       drawFaces(faces, live);

@@ -1,89 +1,100 @@
 // One visit: its picture and clip, and saying who it was.
-import { address, api, cameraName, home, teach } from "./api.js";
-import { action, ask, button, count, el, go, moment, photo, reload, repeat, toast } from "./dom.js";
-import { who } from "./history.js";
+import { address, api, cameraName, home, propose } from "./api.js";
+import { action, ask, button, count, el, fullTime, goBack, photo, reload, toast } from "./dom.js";
+import { saveAndShare } from "./evidence.js";
+import { followVisit, who } from "./history.js";
+import { EFFECT, mark, unmark } from "./marks.js";
+import { nameInput, settleName, tickList } from "./naming.js";
 
 export async function visitView({ id, signal }) {
-  const path = `visits/${id}`, visit = await api("GET", path);
-  const change = (method, part, message) => api(method, `${path}/${part}`).then(() => (toast(message), reload()));
+  const path = `visits/${id}`, [visit, options] = await Promise.all([api("GET", path), api("GET", `${path}/options`)]);
 
   async function remove() {
-    const text = el("p", "Its picture goes too, and its clip unless another visit shares it.");
-    if (!(await ask("Delete this visit?", text, "Delete", ".danger"))) return;
+    const { effects } = await api("GET", `${path}/deletion`);
+    if (!(await ask("Delete this visit?", effects.map((effect) => el("p", effect)), "Delete", ".danger"))) return;
     await api("DELETE", path);
-    go("/history", true);
+    goBack("/history");
   }
 
-  const media = el("div.media", mediaOf(visit)), facts = el("p.soft", factsOf(visit));
-  if (visit.here) follow(visit, signal, media, facts);
+  const title = el("h1", who(visit)), facts = el("p.soft", factsOf(visit));
+  const parts = { picture: pictureOf(visit), clip: clipOf(visit, options.clip_offset) };
+  followVisit(visit, signal, (now, before) => {
+    if (now.gone || now.name !== before.name || now.kind !== before.kind) return reload();
+    [title.textContent, facts.textContent] = [who(now), factsOf(now)];
+    if (now.snapshot !== before.snapshot) parts.picture.replaceWith((parts.picture = pictureOf(now)));
+    if (now.clip !== before.clip || now.recording !== before.recording) parts.clip.replaceWith((parts.clip = clipOf(now, options.clip_offset)));
+  });
   return [
-    el("h1", who(visit)),
+    title,
     facts,
-    el("div.columns", media, el("div",
-      visit.kind === "face" && home.stored && namingPanel(visit),
-      visit.kind === "not-a-face" && el("div.panel",
-        el("p", "This thing starts no more visits while it stays in its place. A person in front of it still does."),
-        button("", "Undo", () => change("DELETE", "not-a-face", "It can start visits again."))),
+    el("div.columns", el("div.media", parts.picture, parts.clip), el("div",
+      visit.kind === "face" && home.stored && namingPanel(visit, options),
+      options.mark && el("div.panel",
+        el("p", EFFECT),
+        el("div.row", button("", "Undo", () => unmark(options.mark)), el("a.button", { href: "/marks" }, "All marks"))),
       el("div.row",
         visit.name && el("a.button", { href: address("/person", { name: visit.name }) }, `More of ${visit.name}`),
-        visit.name && button("", "It was a stranger", () => change("DELETE", "name", "The name is removed.")),
-        visit.can_dismiss && button("", "Not a face", () => change("POST", "not-a-face", "It will not alert again.")),
+        options.can_mark && button("", "Not a face", () => mark(visit)),
         button(".danger", "Delete", remove)))),
   ];
 }
 
-/** A notification opens a visit as it begins. Its end and its clip are filled in when they come. */
-function follow(visit, signal, media, facts) {
-  repeat(signal, 2000, async () => {
-    const now = await api("GET", `visits/${visit.id}`).catch(() => visit);
-    facts.textContent = factsOf(now);
-    if (now.snapshot !== visit.snapshot || now.clip !== visit.clip) media.replaceChildren(...mediaOf(now));
-    visit = now;
-  });
+function pictureOf({ snapshot, file_stem }) {
+  if (!snapshot) return el("figure", el("p.empty", "There is no picture of this visit."));
+  return el("figure",
+    el("img", { src: snapshot, alt: "The visit's picture" }),
+    el("div.row", saveAndShare("picture", snapshot, `${file_stem}.jpg`)));
 }
 
-function mediaOf({ snapshot, clip }) {
-  const shown = [
-    snapshot && el("img", { src: snapshot, alt: "The visit's picture" }),
-    clip && el("video", { src: `${clip}#t=0.1`, controls: true, playsInline: true, preload: "metadata" }),
-  ].filter(Boolean);
-  return shown.length ? shown : [el("p.empty", "There is no picture of this visit.")];
+function clipOf({ clip, recording, file_stem }, offset) {
+  if (!clip) return el("figure", { hidden: !recording }, el("p.empty", "The clip is still being recorded. It will appear here."));
+  // Safari shows a first frame only for a start after 0.
+  const src = `${clip}#t=${Math.max(offset, 0.1)}`;
+  return el("figure",
+    el("video", { src, controls: true, playsInline: true, preload: "metadata" }),
+    el("div.row", saveAndShare("clip", clip, `${file_stem}.mp4`)));
 }
 
 function factsOf(visit) {
   const seconds = Math.round((new Date(visit.end) - new Date(visit.start)) / 1000);
   const length = seconds < 120 ? `${Math.max(seconds, 1)} s` : `${Math.round(seconds / 60)} min`;
   return [
-    moment(visit.start),
+    fullTime(visit.start),
     cameraName(visit.camera),
-    visit.kind !== "motion" && (visit.here ? "here now" : visit.end ? length : "cut short"),
+    visit.here ? "here now" : visit.end ? length : !visit.in_progress && "cut short",
+    visit.recording && "recording",
     visit.name && visit.match !== null && `match ${visit.match.toFixed(2)}`,
   ].filter(Boolean).join(" · ");
 }
 
-function namingPanel(visit) {
-  const ticks = visit.alike.map((other) => el("input", {
-    type: "checkbox", checked: true, value: other.id, ariaLabel: moment(other.start),
-  }));
+function namingPanel(visit, { offers, people, can_confirm }) {
+  const others = tickList(offers, (ticked) => (visit.name
+    ? `${ticked} of ${offers.length} ticked. Those are corrected too, and the rest stay ${visit.name}'s.`
+    : `${ticked} of ${offers.length} ticked. Those get the name too.`));
 
-  async function give(name) {
-    const also = ticks.filter((tick) => tick.checked).map((tick) => tick.value);
-    const result = await teach(`visits/${visit.id}/name`, { name }, { also }, visit.snapshot);
+  async function give(choice, also = others.chosen()) {
+    const result = choice && await propose(`visits/${visit.id}/name`, choice, { also }, visit.tile);
     if (!result) return;
-    toast(`${count(result.visits, "visit")} named ${result.name}. ${result.note ?? ""}`);
+    const outcome = result.name ? `named ${result.name}` : "without a name again";
+    toast([`${count(result.visits, "visit")} ${outcome}.`, ...result.notes].join("\n"));
     reload();
   }
 
-  const input = el("input", { required: true, placeholder: "A new name", ariaLabel: "A new name", autocapitalize: "words" });
-  const others = visit.people.filter((person) => person.name !== visit.name);
-  return el("section.panel",
-    el("h2", visit.name ? "Someone else?" : "Who is this?"),
-    others.length > 0 && el("div.row", others.map(({ name, picture }) =>
-      button(".chip", [photo(picture), name], () => give(name)))),
-    el("form.row", { onsubmit: action(() => give(input.value)) }, input, el("button.primary", "Name")),
-    ticks.length > 0 && [
-      el("p.soft", `The name also goes to ${count(ticks.length, "visit")} with the same face. Untick any that is someone else.`),
-      el("div.ticks", visit.alike.map((other, index) => el("label.card", ticks[index], photo(other.snapshot)))),
+  const input = nameInput("A new name"), known = (name) => ({ name, expect: "existing" });
+  const chips = people.filter(({ name }) => name !== visit.name)
+    .map(({ name, picture }) => button(".chip", [photo(picture), name], () => give(known(name))));
+  const choices = [
+    // Above every button that acts on them, so that they are seen first.
+    others.node && [
+      el("p", visit.name ? "These may be wrong too. Tick each one that shows this face." : "Tick each other visit that shows this face."),
+      others.node,
     ],
-    visit.can_confirm && el("div.row", button("", `It is ${visit.name}: learn from this picture`, () => give(visit.name))));
+    chips.length > 0 && el("div.row", chips),
+    el("form.row", { onsubmit: action(async () => give(await settleName(input.value, visit.tile))) }, input, el("button.primary", "Name")),
+  ];
+  if (!visit.name) return el("section.panel", el("h2", "Who is this?"), ...choices);
+  return [
+    el("details.panel", el("summary", `This is not ${visit.name}`), ...choices, button("", "It was a stranger", () => give({}))),
+    can_confirm && el("div.row", button("", `It is ${visit.name}: learn from this picture`, () => give(known(visit.name), []))),
+  ];
 }
