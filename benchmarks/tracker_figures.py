@@ -4,7 +4,7 @@
 
 Every film is 640x480 with sensor noise. Cost is CPU time, the lesser of two runs. Jitter is the standard
 deviation on a still head. Lag is the delay that best explains the error: of the box on a picture that
-swings by a known amount, and of the yaw against the detector's on a head that turns.
+swings by a known amount, and of the yaw on a turning head against the detector's, smoothed both ways in time.
 """
 
 import argparse
@@ -93,7 +93,7 @@ def main() -> None:
 
     rows = []
     turning = turn + turn[::-1]
-    yaws = values(detected(detector, turning))[:, 2]
+    yaws = np.convolve(values(detected(detector, turning))[:, 2], (0.25, 0.5, 0.25), "same")
     for name, run in (
         ("detect", lambda f, _: detected(detector, f)),
         ("Tracker", lambda *film: tracked(detector, *film)),

@@ -296,7 +296,9 @@ class Associator:
 
     def _mirrors(self, frame: Frame, visit: Track, face: Face, view: Observation | None) -> bool:
         own = view and self._reidentifier.view(frame, visit.position.face)
-        same_person = bool(view and own and self._reidentifier.same(view, own))
+        same_person = bool(
+            view and own and self._reidentifier.matches([own, *visit.identity.bank.views], view)
+        )
         same_name = bool(
             view and own and view.face.name and view.face.name in (own.face.name, visit.naming.name)
         )

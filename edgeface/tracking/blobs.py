@@ -27,6 +27,7 @@ Mask = NDArray[np.bool_]
 
 CELLS = 40  # along the shorter side
 LEAST_AREA = 0.006  # of the frame, in solid cells
+LEAST_FILL = 0.25  # of the rectangle around them, or they are only flakes that happen to be close
 LEAST_MOVING = 0.04  # of a blob's cells must have changed since the last look
 BLEND_SECONDS = 2.0  # in which the background follows the light
 ABSORB_SECONDS = 10.0  # after which something that lies still is background
@@ -65,18 +66,17 @@ class BlobFinder:
         self._changed_at[changed] = frame.clock
         self._activity += (changed - self._activity) * np.float32(min(1.0, seconds / RESTLESS_SECONDS))
         expected = _exposed_as(cells, self._background)
-        foreground = (np.abs(cells - expected) > level) & (self._changed_at > frame.clock - ABSORB_SECONDS)
-        settled = self._changed_at <= frame.clock - ABSORB_SECONDS
-        blend = np.where(
-            settled & (np.abs(cells - expected) > level), 1, 1 - math.exp(-seconds / BLEND_SECONDS)
-        )
-        self._background = (expected + ~foreground * blend * (cells - expected)).astype(np.float32)
+        difference = cells - expected
+        differs, settled = np.abs(difference) > level, self._changed_at <= frame.clock - ABSORB_SECONDS
+        blend = np.where(differs, settled, np.float32(1 - math.exp(-seconds / BLEND_SECONDS)))
+        self._background, foreground = expected + blend * difference, differs & ~settled
         foreground &= self._watched & (self._activity < RESTLESS)
         if np.count_nonzero(foreground) < LEAST_AREA * cells.size:
             return []
         solid, blobs = _neighbours(foreground) >= 7, []
         for left, top, right, bottom in clusters(solid):
-            if (area := np.count_nonzero(solid[top:bottom, left:right])) < LEAST_AREA * cells.size:
+            area = np.count_nonzero(solid[top:bottom, left:right])
+            if area < max(LEAST_AREA * cells.size, LEAST_FILL * (bottom - top) * (right - left)):
                 continue
             part = np.s_[max(0, top - 3) : bottom + 3, max(0, left - 3) : right + 3]
             if not _is_light(cells[part], expected[part], foreground[part]):
@@ -108,11 +108,12 @@ def _neighbours(mask: Mask) -> NDArray[np.uint8]:
 
 def _is_light(cells: Floats, background: Floats, foreground: Mask) -> bool:
     """A beam fades out towards its edge, or leaves the pattern of what it falls on."""
-    difference = cells - background
     outline = foreground[:, 1:] != foreground[:, :-1]
-    steps = np.abs(np.diff(difference))[outline]
-    if steps.size and steps.mean() < SOFT_EDGE * np.abs(difference[foreground]).mean():
-        return True
-    inner = foreground[:, 1:] & foreground[:, :-1]
-    now, before = np.diff(cells)[inner], np.diff(background)[inner]
+    # Glare adds to the picture, and light that falls on something multiplies it.
+    for change in (cells - background, np.log((cells + 4) / (background + 4))):
+        steps = np.abs(np.diff(change))[outline]
+        if steps.size and steps.mean() < SOFT_EDGE * np.abs(change[foreground]).mean():
+            return True
+    inner = _neighbours(foreground) == 9
+    now, before = (np.diff(each)[inner[:, 1:] & inner[:, :-1]] for each in (cells, background))
     return float(now @ before) > SAME_TEXTURE * math.sqrt(float(now @ now) * float(before @ before))

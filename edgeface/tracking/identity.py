@@ -1,6 +1,7 @@
 """Re-identification: whether a face is still the same person's, with or without a gallery."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 
 import numpy as np
@@ -130,8 +131,9 @@ class Reidentifier:
             float(other.direction @ view.direction) >= self._comparer.different for other in known.views
         )
 
-    def same(self, one: Observation, other: Observation) -> bool:
-        return float(one.vector @ other.vector) >= self._comparer.same
+    def matches(self, known: Sequence[Observation], view: Observation) -> bool:
+        """Whether a view is surely of the person in any of the known ones."""
+        return any(float(other.vector @ view.vector) >= self._comparer.same for other in known)
 
     def sure(self, known: EmbeddingBank, other: EmbeddingBank) -> bool:
         """Whether the faces alone, wherever they are, show them to be one person."""

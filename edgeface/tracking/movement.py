@@ -31,7 +31,7 @@ class Movement:
     seen: float  # when it was last there, moving or not
     rect: Rect
     best: Portrait
-    best_area: float = 0.0
+    best_worth: float = 0.0  # higher for a large blob, whole and in the middle
     announced: bool = False
     id: str = field(default_factory=new_id)
 
@@ -116,9 +116,11 @@ class MovementTracker:
         movement.seen, movement.rect = now, blob.rect
         if blob.moving:
             movement.moved = now
-            self._whole = blob.rect.left > 0 and blob.rect.right < frame.grey.shape[1]
-            if (area := blob.area if self._whole else blob.area / 2) > 1.05 * movement.best_area:
-                movement.best, movement.best_area = Portrait(frame), area
+            width = frame.grey.shape[1]
+            self._whole = blob.rect.left > 0 and blob.rect.right < width
+            worth = blob.area * (1 if self._whole else 0.5) * (1 - abs(blob.rect.centre[0] / width - 0.5))
+            if worth > 1.05 * movement.best_worth:
+                movement.best, movement.best_worth = Portrait(frame), worth
 
     def _owned(self, tracks: Sequence[Track], now: float) -> list[Rect]:
         """Where movement is that of someone whose face has a visit."""

@@ -5,8 +5,8 @@ from edgeface.images.frame import Frame
 from edgeface.tracking.alignment import Template, Window, sample
 
 # Each of these is a share of one face's contrast that the other leaves unexplained.
-SAME_PICTURE = 0.06
-SAME_POSE = 0.25
+SAME_PICTURE = 0.1
+SAME_POSE = 0.35
 
 
 def mirrors(frame: Frame, one: Face, other: Face, same_person: bool, same_name: bool) -> bool:

@@ -13,11 +13,18 @@ from edgeface.tracking.alignment import Template, Window, sample
 from edgeface.tracking.geometry import transformed
 
 # Each of these is a share of the face's contrast that alignment leaves unexplained.
-AS_DETECTOR_NOISE = 0.012  # a change that moves the true box and pose as far as the detector errs
-CHANGED = 0.03  # the detector runs again
+AS_DETECTOR_NOISE = 0.008  # a change that moves the true box and pose as far as the detector errs
+UNCHANGED = 0.004  # the detector has nothing to add
+CHANGED = 0.02  # the detector runs at once
+NOISE_RISE = (
+    0.004  # at each detection: how fast the estimate of what the sensor's noise accounts for may grow
+)
 BROKEN = 0.4  # it may not be this face any more
-DETECT_EVERY = 0.5  # seconds, on a face that has not changed
+DETECT_EVERY = 0.24  # seconds, on a face that has changed a little
 RETRY_EVERY = 0.15  # seconds, after the detector has missed it
+FIRST_VARIANCE = 4.0  # a search for a face of any size is less exact than a look at one that is known
+WARM_UP = 2  # detections that improve on it, even if nothing changes
+STILL = 0.008  # face heights a frame
 NEAR = 0.35  # face heights; a detection further off is another face
 
 
@@ -27,7 +34,9 @@ class Smoother:
     def __init__(self, frame: Frame, face: Face, velocity: tuple[float, float]) -> None:
         self.face = face
         self._clock, self._velocity = frame.clock, velocity
-        self._variance = 1.0  # of the estimate, where that of one detection is 1
+        self._variance = FIRST_VARIANCE  # of the estimate, where that of one detection is 1
+        self._warming_up = WARM_UP
+        self._noise = 0.0
         self._anchor(frame)
 
     def update(self, frame: Frame, detect: Callable[[Frame, Face], list[Face]]) -> bool:
@@ -45,7 +54,13 @@ class Smoother:
         self.face = transformed(
             self._anchored, window.x - scale * origin.x, window.y - scale * origin.y, scale, scale
         )
-        if frame.clock >= self._detect_at[change > CHANGED]:
+        if self._age == 0:  # later on, a slow change would pass for noise, as would that of a moving head
+            still = math.dist(window[:2], (x, y)) < STILL * size
+            self._noise = min(change, self._noise + NOISE_RISE if still else self._noise / 2)
+        self._age += 1
+        change = max(0.0, change - 1.5 * self._noise)
+        if self._warming_up or (change > UNCHANGED and frame.clock >= self._detect_at[change > CHANGED]):
+            self._warming_up = max(0, self._warming_up - 1)
             self._correct(frame, detect(frame, self.face), change)
         return True
 
@@ -64,8 +79,8 @@ class Smoother:
 
     def _anchor(self, frame: Frame) -> None:
         self._anchored, self._window = self.face, Window.on(self.face)
-        self._template = Template(sample(frame, self._window))
-        self._detect_at = frame.clock + DETECT_EVERY, frame.clock  # if unchanged, and if changed
+        self._template, self._age = Template(sample(frame, self._window)), 0
+        self._detect_at = frame.clock + DETECT_EVERY, frame.clock  # after a small change, and a large one
 
 
 def _blend(old: Face, new: Face, gain: float) -> Face:
