@@ -48,7 +48,7 @@ KEYS = {
     metavar="SECONDS",
     help="Report a look at the camera this long.",
 )
-@click.option("--motion/--no-motion", default=None, help="Report movement without a face.")
+@click.option("--motion/--no-motion", default=None, help="Report movement without a face as a visit.")
 @click.option(
     "--save",
     type=click.Path(file_okay=False),

@@ -84,11 +84,12 @@ def from_mapping(kind: type[T], mapping: Mapping[str, Any], source: StrPath = "s
 
 
 def require_range(settings: object, low: float, high: float, *names: str) -> None:
-    """For `__post_init__`: each of these fields, or each of its items, lies in the range."""
+    """For `__post_init__`: each of these fields, or each of its items, is None or in the range."""
     for name in names:
         value = getattr(settings, name)
-        if not all(low <= item <= high for item in (value if isinstance(value, tuple) else [value])):
-            raise SettingError(f"{name} must be from {low:g} to {high:g}, not {value}")
+        for item in value if isinstance(value, tuple) else [value]:
+            if item is not None and not low <= item <= high:
+                raise SettingError(f"{name} must be from {low:g} to {high:g}, not {item:g}")
 
 
 def _read_text(path: StrPath) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 
 import numpy as np
 
-from edgeface.comparison import Comparer, View, pooled
+from edgeface.comparison import Comparer, View, pooled, unit
 from edgeface.face import FRONT_DEGREES, Face
 from edgeface.gallery import Gallery
 from edgeface.images.frame import Frame
@@ -58,7 +58,7 @@ class EmbeddingBank:
             return  # all later views would be held against it
         self.views.append(view)
         if len(self.views) > VIEWS_KEPT:
-            vectors = np.array([view.direction for view in self.views])
+            vectors = unit(np.array([view.vector for view in self.views]))
             older_of_the_closest_pair = np.triu(vectors @ vectors.T + 2, 1).max(axis=1).argmax()
             del self.views[older_of_the_closest_pair]
 
@@ -116,7 +116,7 @@ class Reidentifier:
         others = [other for other in known.views if other.face.box[3] >= least]
         if view.face.box[3] < least or not others:
             return None
-        likeness = max(float(other.direction @ view.direction) for other in others)
+        likeness = _likeness(others, view)
         doubt = min(_doubt(view, other) for other in others)
         margin = likeness - same + (same - different) * min(doubt + UNBROKEN * unbroken, MOST_DOUBT)
         if margin < 0:
@@ -127,9 +127,7 @@ class Reidentifier:
 
     def resembles(self, known: EmbeddingBank, view: Observation) -> bool:
         """Whether a view could be of the known person at all."""
-        return any(
-            float(other.direction @ view.direction) >= self._comparer.different for other in known.views
-        )
+        return not known.views or _likeness(known.views, view) >= self._comparer.different
 
     def matches(self, known: Sequence[Observation], view: Observation) -> bool:
         """Whether a view is surely of the person in any of the known ones."""
@@ -138,6 +136,11 @@ class Reidentifier:
     def sure(self, known: EmbeddingBank, other: EmbeddingBank) -> bool:
         """Whether the faces alone, wherever they are, show them to be one person."""
         return float(pooled(known.views) @ pooled(other.views)) >= self._comparer.same
+
+
+def _likeness(known: Sequence[Observation], view: Observation) -> float:
+    """To the nearest, by direction alone: a face that has only become poorer is not someone else's."""
+    return float((unit(np.array([other.vector for other in known])) @ view.direction).max())
 
 
 def _doubt(a: Observation, b: Observation) -> float:

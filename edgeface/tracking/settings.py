@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
+from edgeface.common.settings import require_range
 from edgeface.errors import SettingError
 
 ONLY_CAMERA = "camera"  # the id of the camera in a file without [cameras]
@@ -13,13 +14,6 @@ EventKind = Literal[
 ]
 EVENT_KINDS: tuple[EventKind, ...] = get_args(EventKind)
 Zone = tuple[float, float, float, float]  # x, y, width, height as shares of the upright frame
-
-
-def check_ranges(table: object, **limits: tuple[float, float]) -> None:
-    for key, (low, high) in limits.items():
-        value = getattr(table, key)
-        if value is not None and not low <= value <= high:
-            raise SettingError(f"{key} must be from {low:g} to {high:g}, not {value:g}")
 
 
 @dataclass(frozen=True)
@@ -34,7 +28,10 @@ class DetectionConfig:
     ignore: tuple[Zone, ...] = ()
 
     def __post_init__(self) -> None:
-        check_ranges(self, min_size=(8, 10_000), max_size=(8, 100_000), threshold=(0, 1), threads=(1, 64))
+        require_range(self, 8, 10_000, "min_size")
+        require_range(self, 8, 100_000, "max_size")
+        require_range(self, 0, 1, "threshold")
+        require_range(self, 1, 64, "threads")
         if self.min_size and self.max_size and self.min_size > self.max_size:
             raise SettingError(f"min_size ({self.min_size:g}) is larger than max_size ({self.max_size:g})")
         for x, y, width, height in self.ignore:
@@ -53,7 +50,9 @@ class TriggerConfig:
     pir_hold: float = 10.0
 
     def __post_init__(self) -> None:
-        check_ranges(self, motion_threshold=(1, 100), pir_pin=(0, 53), pir_hold=(0.5, 3600))
+        require_range(self, 1, 100, "motion_threshold")
+        require_range(self, 0, 53, "pir_pin")
+        require_range(self, 0.5, 3600, "pir_hold")
 
 
 @dataclass(frozen=True)
@@ -66,11 +65,8 @@ class EventsConfig:
     motion_cooldown: float = 30.0
 
     def __post_init__(self) -> None:
-        check_ranges(
-            self,
-            confirm_frames=(1, 100),
-            leave_after=(0.1, 3600),
-            facing_seconds=(0, 3600),
-            facing_degrees=(1, 90),
-            motion_cooldown=(0, 86_400),
-        )
+        require_range(self, 1, 100, "confirm_frames")
+        require_range(self, 0.1, 3600, "leave_after")
+        require_range(self, 0, 3600, "facing_seconds")
+        require_range(self, 1, 90, "facing_degrees")
+        require_range(self, 0, 86_400, "motion_cooldown")

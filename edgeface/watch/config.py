@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from edgeface.common.settings import from_mapping, read_toml
+from edgeface.common.settings import from_mapping, read_toml, require_range
 from edgeface.errors import SettingError
 from edgeface.tracking.settings import (
     EVENT_KINDS,
@@ -18,7 +18,6 @@ from edgeface.tracking.settings import (
     EventKind,
     EventsConfig,
     TriggerConfig,
-    check_ranges,
 )
 from edgeface.watch.addresses import is_url, own_host, with_login
 
@@ -47,16 +46,13 @@ class SourceConfig:
     tuning_file: Path | None = None
 
     def __post_init__(self) -> None:
-        check_ranges(
-            self,
-            max_fps=(0.1, 1000),
-            timeout=(0.2, 300),
-            folder_fps=(0.001, 1000),
-            exposure_compensation=(-8, 8),
-            max_shutter_ms=(0.1, 1000),
-        )
+        require_range(self, 0.1, 1000, "max_fps")
+        require_range(self, 0.2, 300, "timeout")
+        require_range(self, 0.001, 1000, "folder_fps")
+        require_range(self, -8, 8, "exposure_compensation")
+        require_range(self, 0.1, 1000, "max_shutter_ms")
         if self.focus != "auto":
-            check_ranges(self, focus=(0.05, 1000))
+            require_range(self, 0.05, 1000, "focus")
         if not self.input:
             raise SettingError("input is empty; leave it out for the Pi camera")
         if self.size and not all(32 <= side <= 8192 and side % 2 == 0 for side in self.size):
@@ -96,15 +92,12 @@ class StorageConfig:
     sample_every: float = 10.0
 
     def __post_init__(self) -> None:
-        check_ranges(
-            self,
-            max_mb=(0.01, 1e8),
-            keep_days=(0.001, 36_500),
-            keep_strangers_days=(0.001, 36_500),
-            pre_roll=(0, 30),
-            max_clip_seconds=(1, 3600),
-            sample_every=(0.1, 86_400),
-        )
+        require_range(self, 0.01, 1e8, "max_mb")
+        require_range(self, 0.001, 36_500, "keep_days")
+        require_range(self, 0.001, 36_500, "keep_strangers_days")
+        require_range(self, 0, 30, "pre_roll")
+        require_range(self, 1, 3600, "max_clip_seconds")
+        require_range(self, 0.1, 86_400, "sample_every")
 
 
 @dataclass(frozen=True)
@@ -126,7 +119,7 @@ class MqttConfig:
     snapshots: bool = True
 
     def __post_init__(self) -> None:
-        check_ranges(self, port=(1, 65535))
+        require_range(self, 1, 65535, "port")
         if not re.fullmatch(
             r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*", self.host
         ):
@@ -153,7 +146,7 @@ class WebhookConfig:
     events: tuple[EventKind, ...] = EVENT_KINDS
 
     def __post_init__(self) -> None:
-        check_ranges(self, timeout=(0.1, 300))
+        require_range(self, 0.1, 300, "timeout")
         try:
             object.__setattr__(self, "url", with_login(self.url))
             parts = urlsplit(self.url)
@@ -174,7 +167,7 @@ class CommandConfig:
     events: tuple[EventKind, ...] = EVENT_KINDS
 
     def __post_init__(self) -> None:
-        check_ranges(self, timeout=(0.1, 3600))
+        require_range(self, 0.1, 3600, "timeout")
         if not self.run:
             raise SettingError('run needs a program, as in ["/usr/bin/logger", "-t", "door"]')
 
@@ -185,7 +178,7 @@ class GpioConfig:
     active_high: bool = True
 
     def __post_init__(self) -> None:
-        check_ranges(self, pin=(0, 53))
+        require_range(self, 0, 53, "pin")
 
 
 @dataclass(frozen=True)
@@ -197,7 +190,7 @@ class PageConfig:
     url: str | None = None
 
     def __post_init__(self) -> None:
-        check_ranges(self, port=(0, 65535))
+        require_range(self, 0, 65535, "port")
         if self.token is None and self.password is None and not is_loopback(self.host):
             raise SettingError(
                 f"host {self.host!r} opens the page to the network, so it needs a token or a password"
