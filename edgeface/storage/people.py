@@ -166,26 +166,20 @@ def _move_into(entry: Path, album: Path) -> None:
 
 
 def _detach(link: Path) -> None:
-    """Replace a link to a folder by a folder of links to its pictures. Those that the app made are copied."""
+    """Replace a link to a folder by a folder of links to its pictures."""
     if not link.is_symlink():
         return
     original, staged = link.resolve(), link.parent / _DETACHING / link.name
     shutil.rmtree(staged.parent, ignore_errors=True)
     staged.mkdir(0o750, parents=True)
-    ours = [original / CACHE]
     for path in media(original):
         inner = staged / path.relative_to(original)
         inner.parent.mkdir(0o750, parents=True, exist_ok=True)
-        if path.parent == original and _OURS.fullmatch(path.name):
-            write_atomically(inner, path.read_bytes())
-            ours.append(path)
-        else:
-            inner.symlink_to(path)
+        inner.symlink_to(path)
+    with suppress(OSError):
+        (original / CACHE).unlink()
     link.unlink()
     _finish_detaching(link.parent)
-    for path in ours:
-        with suppress(OSError):
-            path.unlink()
 
 
 def _finish_detaching(parent: Path) -> None:

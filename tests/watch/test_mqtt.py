@@ -96,13 +96,14 @@ def test_a_visit_reaches_every_entity_that_discovery_announces(broker, make_even
     until(lambda: heard("edgeface/door/availability") == [b"online", b"offline"])
 
     configs = {t.split("/")[3]: json.loads(heard(t)[0]) for t in heard() if t.startswith("homeassistant/")}
-    assert len({config["unique_id"] for config in configs.values()}) == len(configs) == 15
+    assert len({config["unique_id"] for config in configs.values()}) == len(configs) == 17
     assert {config["device"]["name"] for config in configs.values()} == {"Front door"}
     assert heard(configs["presence"]["state_topic"]) == [b"OFF", b"ON", b"OFF"]
     assert heard(configs["count"]["state_topic"]) == [b"0", b"1", b"0"]
     assert heard(configs["last_person"]["state_topic"]) == ["李/#+".encode()]
     kinds = [json.loads(payload)["event_type"] for payload in heard(configs["event"]["state_topic"])]
     assert kinds == ["enter", "identified", "leave"]
+    assert json.loads(heard(configs["event"]["state_topic"])[-1])["earlier"] == ["enter", "identified"]
     assert set(kinds) <= set(configs["event"]["event_types"])
     assert Image.open(io.BytesIO(heard(configs["snapshot"]["image_topic"])[0])).mode == "RGB"
     assert heard().index("edgeface/door/snapshot") < heard().index("edgeface/door/event")

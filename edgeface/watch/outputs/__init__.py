@@ -104,7 +104,7 @@ class Outputs:
         if config.mqtt:
             with needs("camera"):
                 from edgeface.watch.outputs.mqtt import Mqtt
-            yield Mqtt(config.mqtt, gallery, store if config.storage else None, config.camera)
+            yield Mqtt(config.mqtt, gallery, store if config.storage else None, config.camera, self._status)
         if config.webhook:
             from edgeface.watch.outputs.webhook import Webhook
 

@@ -26,10 +26,11 @@ from edgeface.tracking.events import Event
 from edgeface.tracking.portrait import encode_jpeg
 from edgeface.tracking.scene import Scene
 from edgeface.watch.config import MqttConfig
-from edgeface.watch.outputs.base import Output, OutputError
+from edgeface.watch.outputs.base import ENDS, Output, OutputError
 from edgeface.watch.outputs.homeassistant import PICTURE_SLOTS, Topics
 from edgeface.watch.outputs.outbox import BACKLOG, Message, Outbox
 from edgeface.watch.reloading import GalleryFile
+from edgeface.watch.status import Status
 
 log = logging.getLogger(__name__)
 
@@ -64,8 +65,11 @@ class Mqtt(Output):
         gallery: GalleryFile | None = None,
         store: Store | None = None,
         camera: str = "",
+        status: Status | None = None,
     ) -> None:
         self._config, self._gallery, self._store, self._camera = config, gallery, store, camera
+        self._status = status
+        self._earlier: dict[str, list[str]] = {}  # the kinds of event that each visit in progress has had
         topics = self._topics = Topics(config)
         self._state = {topics.of("presence"): "OFF", topics.of("count"): "0", topics.of("source"): "online"}
         self._sightings: dict[str, str] = {}  # by name, until sent: another camera may have a later one
@@ -103,6 +107,10 @@ class Mqtt(Output):
         if self._gallery and record.get("name") and record["name"] not in self._people:
             record |= {"name": None, "match": None}  # forgotten while the event was in the queue
             record = {key: value for key, value in record.items() if key not in ("snapshot", "clip")}
+        if event.id:
+            record["earlier"] = self._earlier.pop(event.id, [])
+            if event.kind not in ENDS:
+                self._earlier[event.id] = [*record["earlier"], event.kind]
         name = record.get("name")
         state = {"presence": "ON" if event.count else "OFF", "count": str(event.count)}
         if event.kind in ("source_lost", "source_restored"):
@@ -120,6 +128,10 @@ class Mqtt(Output):
         self._deliver(time.monotonic())
 
     def idle(self) -> None:
+        if (status := self._status) and status.model:
+            self._set(
+                {self._topics.of("model"): status.model, self._topics.of("gallery"): status.gallery or "none"}
+            )
         self._follow_the_gallery()
         while not self._leftovers.empty():
             self._tidy(*self._leftovers.get())

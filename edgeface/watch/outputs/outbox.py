@@ -11,6 +11,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from edgeface.watch.outputs.base import ENDS
+
 BACKLOG = 1000  # events kept for a broker that is away
 BACKLOG_BYTES = 8_000_000  # of their pictures; the oldest go without
 HOLD = 17.0  # seconds: Home Assistant tries to reconnect every 10, and sends its birth message 5 later
@@ -61,7 +63,7 @@ class Outbox:
             if message.record["id"] != self._showing and now < self._spaced_until:
                 return None
             self._showing = message.record["id"]
-            if message.record["event"] not in ("leave", "motion_end"):
+            if message.record["event"] not in ENDS:
                 self._spaced_until = now + SPACING
         return self._waiting.popleft()
 
