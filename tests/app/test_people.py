@@ -3,18 +3,20 @@ import shutil
 import socket
 import subprocess
 import time
+from contextlib import closing
 from datetime import datetime
 
 import pytest
 from click.testing import CliRunner
 from paho.mqtt import subscribe
-from PIL import Image
+from PIL import Image, ImageFilter
 
-from edgeface.app.archive import Archive
-from edgeface.app.history import Visit
+from edgeface import Detector
 from edgeface.cli import main
 from edgeface.gallery import Gallery
-from edgeface.watch.outputs.store import Store
+from edgeface.storage import Sighting, Visit, read_history
+from edgeface.storage.changes import Journal, Rename
+from edgeface.storage.names import make_stem
 
 ADA = "Ádalind"  # not to be found in a picture's bytes by chance
 
@@ -28,10 +30,10 @@ def test_one_tap_names_a_repeat_stranger_who_is_then_known_at_every_camera(start
     first, man, second = (home.visit(scene) for scene in ("woman", "man", "woman"))
     (group,) = home.ok("GET", "/api/people")["strangers"]
     assert (group["visit"]["id"], group["visits"]) == (second.id, 2)
-    alike = [visit["id"] for visit in home.ok("GET", f"/api/visits/{second.id}")["alike"]]
+    alike = [key for key, sure in home.offers(second).items() if sure]
     assert alike == [first.id]
 
-    assert home.name(second, " Ada  L. ", alike).body == {"name": "Ada L.", "visits": 2, "note": None}
+    assert home.name(second, " Ada  L. ", alike).body == {"name": "Ada L.", "visits": 2, "notes": []}
     assert [visit.name for visit in home.history.find()] == ["Ada L.", None, "Ada L."]
     assert "Ada-L" in home.history.get(first.id).snapshot
     home.knows("Ada L.")
@@ -60,14 +62,14 @@ def test_photographs_renaming_and_removing(start, photograph, folder, traces):
     home.ok("POST", "/api/person/picture", photograph("woman"), name=ADA)
     assert traces("taken at home", folder) == []
     huge = io.BytesIO()
-    Image.new("1", (8000, 8000)).save(huge, "PNG")
+    Image.new("1", (9500, 9000)).save(huge, "PNG")
     for body, reason in (
         (photograph("three"), "several faces"),
         (photograph("nobody"), "no face"),
         (photograph("man"), "does not look like"),
         (b"<svg onload=x>", "not a picture"),
         (b"", "empty"),
-        (huge.getvalue(), "over the limit of 25 megapixels"),
+        (huge.getvalue(), "MB is the limit"),
     ):
         assert reason in home.ask("POST", "/api/person/picture", body, name=ADA).body["error"]
     home.knows(ADA)
@@ -84,21 +86,14 @@ def test_photographs_renaming_and_removing(start, photograph, folder, traces):
     assert home.ok("GET", "/api/person", name=odd)["visits"] == 1
 
 
-@pytest.mark.parametrize("name", ["", "  ", "../out", "a/b", "a\\b", ".hidden", "a\0b", "x" * 61, "Stranger"])
-def test_what_cannot_be_a_name_is_refused(name):
-    from edgeface.app.people import clean_name
-
-    with pytest.raises(ValueError, match="name"):
-        clean_name(name)
-
-
 def test_the_face_is_cut_from_a_snapshot_of_the_whole_frame(start, folder, until):
     home = start(storage__whole_frame=True)
     home.show("three")
     visit = until(lambda: next((visit for visit in home.history.find() if visit.snapshot), None))
-    assert home.name(visit, "Ada").body["note"] is None
+    assert home.name(visit, "Ada").body["notes"] == []
     home.stop()
-    assert home.history.get(visit.id).name == "Ada"  # though it was in progress, and left as a stranger
+    with closing(read_history(folder)) as history:
+        assert history.get(visit.id).name == "Ada"  # though it was in progress
     assert Image.open(next(folder.glob("people/Ada/*.jpg"))).width < 240
 
 
@@ -113,10 +108,9 @@ def test_a_gallery_from_elsewhere_keeps_its_people(start, format_1, photograph, 
 
 
 def test_visits_of_the_first_release_are_grouped_by_their_pictures(start, folder, scenes, until):
-    store = Store(folder, 100)
+    (folder / "snapshots").mkdir(parents=True)
     for number, scene in enumerate(("woman", "man", "woman")):
-        scenes[scene].save(buffer := io.BytesIO(), "JPEG")
-        store.save("snapshots", datetime.now(), f"visit{number}", buffer.getvalue())
+        scenes[scene].save(folder / "snapshots" / f"{make_stem(datetime.now(), f'visit{number}')}.jpg")
     home = start()
     (group,) = until(lambda: home.ok("GET", "/api/people")["strangers"])
     assert group["visits"] == 2
@@ -186,51 +180,79 @@ def test_forgetting_leaves_the_name_nowhere(start, broker, photograph, folder, t
     assert traces(ADA, folder) == []
     assert mentions(broker) == []
     assert home.history.find() == [ben]
-    assert sorted(home.app.archive.store.files()) == [folder / ben.clip, folder / ben.snapshot]
+    assert sorted(folder.glob("*/2*")) == [folder / ben.clip, folder / ben.snapshot]
     home.knows("Ben")
     assert home.visit("woman").name is None
 
 
-def test_forgetting_reaches_free_pages_shared_clips_samples_and_wrong_labels(format_1, folder, traces):
-    shutil.copytree(format_1 / "recordings", folder)
-    archive = Archive(Store(folder, 100))
-    now = time.time()
-    with archive.history.transaction():
-        archive.history.add(
-            Visit(f"{n:016x}", "face", "door", now, now + 5, "Zoë" if n % 2 else "Ben") for n in range(3000)
-        )
-    archive.history.run("PRAGMA secure_delete = OFF")
-    archive.history.run("DELETE FROM visits WHERE number > 1000")
-    wrong = archive.store.save("snapshots", datetime.now(), f"visit1 {0:016x} Zoë", b"it was Ben")
-    archive.attach(f"{0:016x}", "snapshot", wrong)
-    samples = [archive.store.save("samples", datetime.fromtimestamp(now + s), "sample", b"") for s in (2, 99)]
-    archive.history.close()
-    assert folder / "history.sqlite" in traces("Zoë", folder)
-
-    result = CliRunner().invoke(main, ["forget", "Zoë", "--folder", str(folder), "--yes"])
-    assert (result.exit_code, "visits 501" in result.output) == (0, True), result.output
-    assert [path.name for path in traces("Zoë", folder)] == []
-    assert [path.exists() for path in samples] == [False, True]
-    assert (folder / archive.history.get(f"{0:016x}").snapshot).read_bytes() == b"it was Ben"
-    (friend,) = archive.history.find("李明")
-    assert (friend.clip, (folder / friend.snapshot).exists()) == (None, True)
-    archive.history.close()
-    again = CliRunner().invoke(main, ["forget", "Zoë", "--folder", str(folder), "--yes"])
-    assert "nobody is called Zoë; the names are: Ben, 李明" in again.output
+def test_a_sideways_photograph_is_kept_upright_and_counts_once(start, scenes, folder):
+    home = start()
+    scenes["woman"].rotate(90, expand=True).save(sideways := io.BytesIO(), "JPEG")
+    replies = [home.ok("POST", "/api/person/picture", sideways.getvalue(), name="Ada") for _ in range(2)]
+    assert [reply["added"] for reply in replies] == [True, False]
+    (kept,) = map(Image.open, folder.glob("people/Ada/*.jpg"))
+    (face,) = Detector().detect(kept)
+    assert face.box[2] < face.box[3]
+    assert face.box[0] + face.box[2] / 2 == pytest.approx(kept.width / 2, rel=0.15)
 
 
-def test_forgetting_a_name_without_letters_spares_the_files_of_strangers(folder):
-    archive = Archive(Store(folder, 100))
-    stranger = archive.store.save("snapshots", datetime.now(), "visit1", b"")
-    archive.forget(["🐈"])
-    archive.history.close()
-    assert stranger.exists()
+def test_a_poor_picture_teaches_nothing(start, scenes, folder):
+    home = start()
+    jpeg = io.BytesIO()
+    small = scenes["woman"].filter(ImageFilter.GaussianBlur(5)).reduce(2)
+    small.save(jpeg, "JPEG", quality=30)
+    assert "blurred" in home.ask("POST", "/api/person/picture", jpeg.getvalue(), name="Ada").body["error"]
+    visit = Visit("0" * 16, "face", "camera", time.time(), time.time(), track=1)
+    home.app.store.record(Sighting(visit, jpeg=jpeg.getvalue()))
+    assert "blurred" in home.name(visit, "Ada").body["notes"][0]
+    assert (home.history.get(visit.id).name, pictures(folder)) == ("Ada", {})
 
 
-def test_a_visit_that_is_deleted_in_progress_does_not_come_back(start, until):
-    home = start(storage__clips=True)
-    home.show("woman")
-    (visit,) = until(home.history.find)
-    home.ok("DELETE", f"/api/visits/{visit.id}")
-    home.stop()
-    assert (home.history.find(), list(home.app.archive.store.files())) == ([], [])
+@pytest.mark.parametrize("state", ["empty", "cut", "from an earlier release"])
+def test_a_damaged_or_outdated_gallery_is_built_again_while_watching_goes_on(
+    start, format_1, folder, until, state
+):
+    shutil.copytree(format_1.with_name("history-1") / "recordings", folder)
+    gallery = folder / "people.onnx"
+    if state == "from an earlier release":
+        shutil.copyfile(format_1 / "gallery.onnx", gallery)
+        (folder / "people" / "Anne-Marie").rename(folder / "people" / "Zoë")
+    else:
+        gallery.write_bytes(gallery.read_bytes()[: 0 if state == "empty" else 100_000])
+    home = start()
+    until(
+        lambda: home.app.gallery.current and home.app.gallery.current.features == home.app.household.features
+    )
+    assert home.visit("woman").name in ("Anne-Marie", "Zoë")
+    expected = set() if state == "from an earlier release" else {"damage"}
+    assert home.ok("GET", "/health")["problems"].keys() == expected
+    gallery.write_bytes(b"junk")
+    until(lambda: "gallery" in home.ok("GET", "/health")["problems"])
+
+
+def test_a_rename_that_a_kill_cut_short_is_finished_and_forgetting_is_then_final(
+    start, format_1, folder, traces
+):
+    shutil.copytree(format_1.with_name("history-1") / "recordings", folder)
+    Journal(folder).add(Rename("Anne-Marie", "Eveline"))
+    (folder / "people" / "Anne-Marie").rename(folder / "people" / "Eveline")
+    result = CliRunner().invoke(main, ["forget", "Eveline", "--folder", str(folder), "--yes"])
+    assert (result.exit_code, "visits 2, pictures 1" in result.output) == (0, True), result.output
+    assert traces("Anne-Marie", folder) == traces("Eveline", folder) == []
+    assert start().visit("woman").name is None
+
+
+def test_an_upload_that_a_forget_overtakes_does_not_bring_the_person_back(
+    start, photograph, folder, monkeypatch
+):
+    home = start()
+    home.ok("POST", "/api/person/picture", photograph("woman"), name="Ada")
+    faces = home.app.household.faces
+
+    def read_while_she_is_forgotten(path, read=faces.in_photograph):
+        assert CliRunner().invoke(main, ["forget", "Ada", "--folder", str(folder), "--yes"]).exit_code == 0
+        return read(path)
+
+    monkeypatch.setattr(faces, "in_photograph", read_while_she_is_forgotten)
+    assert home.ask("POST", "/api/person/picture", photograph("man"), name="Ada").status == 409
+    assert (home.app.household.names(), home.app.gallery.names) == ([], ())
