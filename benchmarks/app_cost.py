@@ -108,7 +108,7 @@ def memory(film: Path, folder: Path) -> float:
             for visit in ask(app, "/api/latest")["visits"]:
                 ask(app, f"/frame.jpg?camera={visit['camera']}")
                 if visit["snapshot"] and not named:
-                    named = not ask(app, f"/api/visits/{visit['id']}/name?name=Ada", {"also": []})["note"]
+                    named = not ask(app, f"/api/visits/{visit['id']}/name?name=Ada", {"also": []})["notes"]
         time.sleep(5)
     peak = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
     assert peak
@@ -117,30 +117,27 @@ def memory(film: Path, folder: Path) -> float:
 
 def history(film: Path, folder: Path) -> dict[str, list[float]]:
     """Milliseconds of each of the page's questions, over HTTP, with a camera running."""
-    from edgeface.app.history import History, Visit
-    from edgeface.app.strangers import pack
     from edgeface.comparison import Comparer, unit
+    from edgeface.storage import FaceData, Store, Visit
 
     random, now = np.random.default_rng(0), time.time()
     names = itertools.cycle([None, "Ada", None, "Ben", "Ada", None, *(f"Friend {n}" for n in range(5))])
     visits = [
-        Visit(f"{n:016x}", "face", "door" if n % 3 else "garden", start, start + 5, next(names), snapshot="x")
+        Visit(f"{n:016x}", "face", "door" if n % 3 else "garden", start, start + 5, next(names))
         for n, start in enumerate(np.linspace(now - 3e7, now, VISITS).tolist())
     ]
     comparer = Comparer()
     (view,) = comparer.views(np.zeros((99, 99), np.uint8), [Face((20, 20, 50, 60), 1, 0)])
     features, shape = comparer.features, (VISITS, len(view.vector))
-    with closing(History(folder)) as stored, stored.transaction():
-        stored.add(visits)
+    with closing(Store(folder)) as store:
+        store.open()
         for visit, vector in zip(visits, unit(random.standard_normal(shape, np.float32)), strict=True):
-            stored.run(
-                "INSERT INTO faces VALUES (?, NULL, ?, ?, ?)", visit.id, bytes(161), features, pack(vector)
-            )
+            store.history.record(visit, FaceData(None, bytes(161), features, vector))
     since, until = (datetime.fromtimestamp(now - days * 86_400).isoformat() for days in (301, 300))
     stranger = next(visit.id for visit in reversed(visits) if visit.name is None)
     paths = [
         *("/", "/state", "/api/latest", "/api/filters", "/api/people", "/api/person?name=Ada"),
-        f"/api/visits/{stranger}",
+        f"/api/visits/{stranger}/options",
         *(
             f"/api/visits?{quote(query, '=&')}"
             for query in (

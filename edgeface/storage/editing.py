@@ -96,8 +96,8 @@ class Editor:
     def _forget(self, name: str, also: Collection[str]) -> None:
         archive = self._archive
         visits = self._history.find(name) + [v for v in self._history.get_many(also) if v.name is None]
+        archive.erase(visits, self._state.value.slugs.get(name))  # first, for the room that it makes
         self._edit_gallery(name, None)
-        archive.erase(visits, self._state.value.slugs.get(name))
         self._history.drop_name(name)
         self._state.value.needs_scrub = True
         self._state.value.slugs.pop(name, None)

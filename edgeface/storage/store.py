@@ -90,7 +90,7 @@ class Store:
         with self._lock:
             if self._is_open and self._folder.is_owned:
                 self.maintain()
-                with suppress(StorageError, OSError):
+                with suppress(EdgefaceError, OSError), self._writing():
                     self._folder.save_state()
             if self._pending.waiting:
                 log.warning("visits that could not be saved: %d", self._pending.waiting)

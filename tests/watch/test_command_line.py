@@ -90,10 +90,10 @@ def test_a_disk_that_takes_no_more_is_reported_and_detection_goes_on(watch, film
     assert run.wait() == 1
     assert run.kinds == ["enter", "leave", "enter", "leave"]
     assert not any("snapshot" in event or "clip" in event for event in run.events)
-    assert "snapshots: File too large" in run.stderr
-    assert "clips: File too large" in run.stderr
-    left = [(path.name, path.stat().st_size) for path in (tmp_path / "out").rglob("*") if path.is_file()]
-    assert left == [("history.sqlite", 0)]
+    for output in ("history", "clips"):
+        assert f"{output}: {tmp_path}/out/history.sqlite: disk I/O error" in run.stderr
+    assert "visits that could not be saved: 2" in run.stderr
+    assert {path.name for path in (tmp_path / "out").iterdir()} <= {".lock", ".owner", "history.sqlite"}
 
 
 def test_systemd_hears_of_readiness_and_life_even_without_a_camera(serve, monkeypatch):
