@@ -73,8 +73,8 @@ class Tracker:
             model = Detector(model, min_size, max_size, threshold, threads)
         elif threshold is not None:
             raise SettingError("a Detector has its own threshold; give it there")
-        zones = from_mapping(DetectionConfig, {"ignore": ignore}, "Tracker").ignore
-        self._detection = DetectionConfig(min_size=min_size, max_size=max_size, ignore=zones)
+        detection = {"min_size": min_size, "max_size": max_size, "ignore": ignore}
+        self._detection = from_mapping(DetectionConfig, detection, "Tracker")
         trigger = {"motion_gate": motion_gate, "motion_threshold": motion_threshold}
         self._trigger = from_mapping(TriggerConfig, trigger, "Tracker")
         self._config = from_mapping(EventsConfig, events, "Tracker")
@@ -338,7 +338,7 @@ class Tracker:
     def _pending(self, track: Track) -> bool:
         """Whether a name or `facing` is still to come, for which the face must be watched closely."""
         if (visit := self._visits.get(track)) is None:
-            return False
+            return True  # a reflection, whose place a caller may take
         unnamed = self.gallery is not None and track.naming.wants_views
         return unnamed or (self._config.facing_seconds is not None and not visit.attention.announced)
 

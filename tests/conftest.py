@@ -1,12 +1,16 @@
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from edgeface import Detector
+from edgeface import Detector, Tracker
+from edgeface.comparison import Comparer
 from edgeface.detector import SHIPPED_MODEL
 from edgeface.images import SAMPLE, load_grey
+from edgeface.images.frame import Frame
+from edgeface.images.video import read_frames
 
 
 @pytest.fixture(scope="session")
@@ -76,3 +80,72 @@ def shipped():
 @pytest.fixture(scope="session")
 def grey():
     return load_grey(SAMPLE)
+
+
+CLIP_FPS, CLIP_SIZE = 12.5, (480, 270)
+
+
+@pytest.fixture(scope="session")
+def clip(videos):
+    """RGB frames at 480x270 and 12.5 a second: a clip with people, or the first 8 s of `no-faces`."""
+
+    @cache
+    def read(name):
+        frames = []
+        for seconds, picture in read_frames(next(videos.glob(f"{name}.*")), every=1 / CLIP_FPS):
+            if seconds >= 8:
+                break
+            top = picture.crop((0, 0, picture.width, picture.width * 9 // 16))
+            frames.append(np.asarray(top.resize(CLIP_SIZE, Image.Resampling.BILINEAR)))
+        return frames
+
+    return lambda name, seconds=None: read(name)[: seconds and round(seconds * CLIP_FPS)]
+
+
+@pytest.fixture(scope="session")
+def one_face(clip):
+    """A woman who looks at the camera, with her face about 80 px high near the middle."""
+    return clip("head-turn")[-4]
+
+
+@pytest.fixture(scope="session")
+def nobody(clip):
+    return clip("no-faces")[0]
+
+
+@pytest.fixture(scope="session")
+def comparer():
+    return Comparer()
+
+
+@pytest.fixture
+def play(detector, comparer):
+    """The events that frames give, as dictionaries."""
+
+    def play(frames, fps=CLIP_FPS, fresh=False, **settings):
+        tracker = Tracker(detector, comparer=comparer, **settings)
+        frames = (Frame.of(Image.fromarray(rgb), index / fps) for index, rgb in enumerate(frames))
+        events = [event for frame in frames for event in tracker.step(frame, fresh)]
+        return [event.as_dict() for event in events + tracker.close()]
+
+    return play
+
+
+@pytest.fixture
+def film(tmp_path):
+    """Writes frames as an H.264 file."""
+    import av  # the rigs may lack the camera extra
+
+    def write(frames, name="film.mp4", **container_options):
+        path = tmp_path / name
+        with av.open(str(path), "w", **container_options) as container:
+            stream = container.add_stream("h264", 25, options={"preset": "ultrafast", "crf": "20"})
+            stream.height, stream.width = frames[0].shape[:2]
+            for index, rgb in enumerate(frames):
+                frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(rgb), format="rgb24")
+                frame.pts = 2 * index
+                container.mux(stream.encode(frame))
+            container.mux(stream.encode(None))
+        return path
+
+    return write

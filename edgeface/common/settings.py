@@ -10,6 +10,7 @@ import types
 import typing
 from collections import Counter
 from collections.abc import Mapping
+from numbers import Real
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -156,9 +157,11 @@ def _numbers_alike(value: Any) -> Any:
     """People write 8080.0 for 8080, and never mean nan or inf."""
     if isinstance(value, list | tuple):
         return list(map(_numbers_alike, value))
-    if isinstance(value, float) and not math.isfinite(value):
+    if isinstance(value, int) or not isinstance(value, Real):
+        return value
+    if not math.isfinite(number := float(value)):  # which also takes numpy's numbers
         raise ValueError(value)
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    return int(number) if number.is_integer() else number
 
 
 def _path(_kind: type[Path], value: Any) -> Path:

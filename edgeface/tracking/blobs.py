@@ -33,7 +33,7 @@ BLEND_SECONDS = 2.0  # in which the background follows the light
 ABSORB_SECONDS = 10.0  # after which something that lies still is background
 RESTLESS_SECONDS = 60.0  # over which a cell's changes are counted
 RESTLESS = 0.4  # the share of that time from which it is left out
-SOFT_EDGE = 0.3  # the step at a blob's outline, over its whole difference, below which it is light
+SOFT_EDGE = 0.7  # a blob is light unless it reaches this share of its contrast within three cells
 SAME_TEXTURE = 0.8  # the correlation with the background from which a brighter blob is light
 
 
@@ -108,10 +108,10 @@ def _neighbours(mask: Mask) -> NDArray[np.uint8]:
 
 def _is_light(cells: Floats, background: Floats, foreground: Mask) -> bool:
     """A beam fades out towards its edge, or leaves the pattern of what it falls on."""
-    outline = foreground[:, 1:] != foreground[:, :-1]
+    outline = foreground[:, 1:-2] != foreground[:, 2:-1]
     # Glare adds to the picture, and light that falls on something multiplies it.
     for change in (cells - background, np.log((cells + 4) / (background + 4))):
-        steps = np.abs(np.diff(change))[outline]
+        steps = np.abs(change[:, 3:] - change[:, :-3])[outline]
         if steps.size and steps.mean() < SOFT_EDGE * np.abs(change[foreground]).mean():
             return True
     inner = _neighbours(foreground) == 9

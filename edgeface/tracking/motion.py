@@ -30,8 +30,11 @@ class MotionGate:
         self._adopt(self._thumbnail(grey))
         self._watched = outside(ignored, grey.shape, self._cell)
 
-    def moved(self, grey: Pixels, known: Sequence[Rect] = ()) -> list[Rect]:
-        """Rectangles around what moved, or none if it all lies in `known` or is a change of exposure."""
+    def moved(self, grey: Pixels, known: Sequence[Rect] = (), or_relit: bool = False) -> list[Rect]:
+        """Rectangles around what moved, or none if it all lies in `known`.
+
+        A change of exposure counts only with `or_relit`.
+        """
         cells = self._thumbnail(grey)
         difference = np.abs(cells - self._reference)
         changed = (difference > self._level) & self._watched
@@ -40,7 +43,7 @@ class MotionGate:
         unknown = outside(known, grey.shape, self._cell)
         if not (changed & unknown).any():
             return []
-        gain = (max(rough_median(cells), 0) + 1) / (self._brightness + 1)
+        gain = 1.0 if or_relit else (max(rough_median(cells), 0) + 1) / (self._brightness + 1)
         unexplained = np.abs(cells - np.minimum(self._reference * np.float32(gain), self._white))
         # Noise differs from one cell to the next, and a change that fills the frame mostly does not.
         # The median step, which was rounded down, is about one deviation.
@@ -86,7 +89,7 @@ def outside(rects: Sequence[Rect], shape: tuple[int, ...], cell: int) -> NDArray
 def rough_median(cells: NDArray[np.float32]) -> float:
     """Of a seventh of the cells, which is close enough and much quicker."""
     some = np.sort(cells.ravel()[::7])
-    return float(some[some.size // 2])
+    return float(some[some.size // 2]) if some.size else 0.0
 
 
 def clusters(mask: NDArray[np.bool_]) -> Iterator[tuple[int, int, int, int]]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from edgeface.images.frame import Frame
-from edgeface.tracking.appearance import Thumbnail, resemblance
+from edgeface.tracking.appearance import Thumbnail, resemblance, thumbnail
 from edgeface.tracking.blobs import Blob, BlobFinder
 from edgeface.tracking.geometry import Rect
 from edgeface.tracking.portrait import Portrait
@@ -20,7 +20,7 @@ SPEED = 2.0  # heights a second: the fastest that a blob moves
 BURST = 3  # movement visits that may follow each other before `motion_cooldown` spaces them out
 # A face accounts for the movement around it: at first, for a time after it has itself moved, which a
 # poster never does, and while its owner walks away.
-NEW_SECONDS, ALIVE_SECONDS, LEAVING_SECONDS = 2.0, 10.0, 6.0
+NEW_SECONDS, ALIVE_SECONDS, LEAVING_SECONDS = 2.0, 30.0, 6.0
 SHIFTED, ALTERED = 0.15, 0.93  # face heights, and resemblance
 
 
@@ -43,6 +43,12 @@ class _Owner:
     rect: Rect
     head: Thumbnail
     alive_until: float
+
+    def has_moved(self, frame: Frame, rect: Rect, passing: Movement | None) -> bool:
+        if math.dist(rect.centre, self.rect.centre) > SHIFTED * rect.height:
+            return True
+        covered = passing and passing.rect.overlap(rect.grown(rect.height))
+        return not covered and resemblance(self.head, thumbnail(frame, self.rect))[0] < ALTERED
 
 
 class MovementTracker:
@@ -67,7 +73,7 @@ class MovementTracker:
         if seconds < LOOK_EVERY:
             return None
         self._looked = now
-        blobs, owned = self._finder.find(frame), self._owned(tracks, now)
+        blobs, owned = self._finder.find(frame), self._owned(frame, tracks)
         if not (self.current and self.current.announced):
             blobs = [blob for blob in blobs if all(blob.rect.overlap(rect) < 0.3 for rect in owned)]
         self._follow(frame, blobs, seconds)
@@ -122,18 +128,18 @@ class MovementTracker:
             if worth > 1.05 * movement.best_worth:
                 movement.best, movement.best_worth = Portrait(frame), worth
 
-    def _owned(self, tracks: Sequence[Track], now: float) -> list[Rect]:
+    def _owned(self, frame: Frame, tracks: Sequence[Track]) -> list[Rect]:
         """Where movement is that of someone whose face has a visit."""
+        now = frame.clock
         for track in tracks:
             if track.state is State.CANDIDATE:
                 continue
-            rect, head = track.position.head_rect, track.position.head
-            owner = self._owners.setdefault(track, _Owner(rect, head, now + NEW_SECONDS))
-            if head is not owner.head and (
-                math.dist(rect.centre, owner.rect.centre) > SHIFTED * rect.height
-                or resemblance(owner.head, head)[0] < ALTERED
-            ):
-                self._owners[track] = _Owner(rect, head, now + ALIVE_SECONDS)
+            rect, owner = track.position.head_rect, self._owners.get(track)
+            just_seen = not track.misses and now - track.position.seen < 1.5 * LOOK_EVERY
+            if owner is None:
+                self._owners[track] = _Owner(rect, thumbnail(frame, rect), now + NEW_SECONDS)
+            elif just_seen and owner.has_moved(frame, rect, self.current):
+                self._owners[track] = _Owner(rect, thumbnail(frame, rect), now + ALIVE_SECONDS)
         owned = []
         for track, owner in list(self._owners.items()):
             position = track.position

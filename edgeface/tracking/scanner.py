@@ -151,7 +151,7 @@ class Scanner:
         if frame.clock < self._next_sweep:
             return False
         self._next_sweep = frame.clock + SWEEP_EVERY
-        changed = bool(self._soft_gate.moved(frame.grey))
+        changed = bool(self._soft_gate.moved(frame.grey, or_relit=True))
         return changed or self._occupied or frame.clock - self._swept >= IDLE_SWEEP_EVERY
 
     def _search(self, moved: Sequence[Rect]) -> list[Region]:

@@ -10,16 +10,11 @@ import time
 from contextlib import ExitStack, closing
 from functools import cache
 
-import av
-import numpy as np
 import pytest
 from PIL import Image
 
-from edgeface import Detector, Tracker
-from edgeface.comparison import Comparer
 from edgeface.face import Face
 from edgeface.images.frame import Frame
-from edgeface.images.video import read_frames
 from edgeface.storage import Limits, Store
 from edgeface.tracking.events import Event
 from edgeface.tracking.portrait import Portrait
@@ -30,8 +25,6 @@ from edgeface.watch.service import Service
 from edgeface.watch.sources import Source, open_source
 from edgeface.watch.systemd import Notifier
 
-FPS = 12.5
-SIZE = (480, 270)
 PATIENCE = 60  # seconds; only a failing test waits this long
 
 
@@ -50,44 +43,6 @@ def wait_until(condition):
 @pytest.fixture(name="until")
 def until_fixture():
     return wait_until
-
-
-@pytest.fixture(scope="session")
-def detector():
-    return Detector()
-
-
-@pytest.fixture(scope="session")
-def clip(videos):
-    """RGB frames at 480x270 and 12.5 a second: a clip with people, or the first 8 s of `no-faces`."""
-
-    @cache
-    def read(name):
-        frames = []
-        for seconds, picture in read_frames(next(videos.glob(f"{name}.*")), every=1 / FPS):
-            if seconds >= 8:
-                break
-            top = picture.crop((0, 0, picture.width, picture.width * 9 // 16))
-            frames.append(np.asarray(top.resize(SIZE, Image.Resampling.BILINEAR)))
-        return frames
-
-    return lambda name, seconds=None: read(name)[: seconds and round(seconds * FPS)]
-
-
-@pytest.fixture(scope="session")
-def one_face(clip):
-    """A woman who looks at the camera, with her face about 80 px high near the middle."""
-    return clip("head-turn")[-4]
-
-
-@pytest.fixture(scope="session")
-def nobody(clip):
-    return clip("no-faces")[0]
-
-
-@pytest.fixture(scope="session")
-def comparer():
-    return Comparer()
 
 
 @pytest.fixture(scope="session")
@@ -116,37 +71,6 @@ def make_service(comparer):
 
     with ExitStack() as stores:
         yield make
-
-
-@pytest.fixture
-def play(detector, comparer):
-    """The events that frames give, as dictionaries."""
-
-    def play(frames, fps=FPS, **settings):
-        tracker = Tracker(detector, comparer=comparer, **settings)
-        events = [e for index, rgb in enumerate(frames) for e in tracker.step(as_frame(rgb, index / fps))]
-        return [event.as_dict() for event in events + tracker.close()]
-
-    return play
-
-
-@pytest.fixture
-def film(tmp_path):
-    """Writes frames as an H.264 file."""
-
-    def write(frames, name="film.mp4", **container_options):
-        path = tmp_path / name
-        with av.open(str(path), "w", **container_options) as container:
-            stream = container.add_stream("h264", 25, options={"preset": "ultrafast", "crf": "20"})
-            stream.height, stream.width = frames[0].shape[:2]
-            for index, rgb in enumerate(frames):
-                frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(rgb), format="rgb24")
-                frame.pts = 2 * index
-                container.mux(stream.encode(frame))
-            container.mux(stream.encode(None))
-        return path
-
-    return write
 
 
 @pytest.fixture

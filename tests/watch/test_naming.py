@@ -64,8 +64,8 @@ def scene(*people):
     return frame
 
 
-@pytest.fixture
-def follow(detector, heads):
+@pytest.fixture(params=[False, True], ids=["events", "fresh"])
+def follow(detector, heads, request):
     """Each event's kind, visit and name, and who is in its picture."""
 
     def shown(portrait):
@@ -82,7 +82,7 @@ def follow(detector, heads):
     def follow(frames, gallery=None):
         tracker = Tracker(detector, gallery=gallery)
         frames = (Frame.of(Image.fromarray(rgb), index / FPS) for index, rgb in enumerate(frames))
-        events = [event for frame in frames for event in tracker.step(frame)] + tracker.close()
+        events = [event for frame in frames for event in tracker.step(frame, request.param)] + tracker.close()
         return [(e.kind, e.track, e.details["name"], shown(e.portrait)) for e in events]
 
     return follow
@@ -177,6 +177,36 @@ def test_one_name_goes_to_one_of_two_alike_faces(play, heads, galleries):
     twins = scene((heads["Ben"], 0), (heads["Ben"], 320))
     events = play([twins] * 30, gallery=galleries / "Ben.onnx")
     assert sorted(str(e["name"]) for e in events if e["event"] == "leave") == ["Ben", "None"]
+
+
+@pytest.mark.parametrize("strength", [0.9, 0.4])
+@pytest.mark.parametrize("head_start", [0, 8])
+def test_a_reflection_is_no_visit_even_if_it_is_seen_first(play, heads, galleries, strength, head_start):
+    image = (strength * heads["Ben"][:, ::-1] + (1 - strength) * 170).astype(np.uint8)
+    frames = [scene((image, 300))] * head_start
+    frames += [scene((heads["Ben"], 20 + step % 5), (image, 300 - step % 5)) for step in range(40)]
+    events = play(frames, gallery=galleries / "Ben.onnx")
+    assert [event["event"] for event in events] == ["enter", "identified", "leave"]
+    assert events[-1]["name"] == "Ben"
+    assert events[-1]["box"][0] < 200 or (head_start and strength > 0.5)
+
+
+def test_someone_who_steps_in_front_of_the_mirror_is_announced(play, heads, galleries):
+    mirrored, joined = (
+        scene((heads["Ben"], 20), (other, 300)) for other in (heads["Ben"][:, ::-1], heads[None])
+    )
+    events = play([mirrored] * 20 + [joined] * 60, gallery=galleries / "Ben.onnx")
+    told = [(event["track"], event["name"]) for event in events if event["event"] == "identified"]
+    assert told == [(1, "Ben"), (2, None)]
+    assert next(event["position"] for event in events if event["track"] == 2) < 20 / FPS + 2
+
+
+def test_no_frame_gives_a_stranger_the_name_of_whoever_stood_there(detector, heads, galleries):
+    tracker = Tracker(detector, gallery=galleries / "Ben.onnx")
+    frames = [scene((heads["Ben"], 160))] * 20 + [scene((heads[None], 160))] * 20
+    names = [[face.name for face in tracker.update(rgb, n / FPS)[0]] for n, rgb in enumerate(frames)]
+    assert (names[19], names[-1]) == (["Ben"], [None])
+    assert ["Ben"] not in names[20:]
 
 
 def test_a_gallery_of_format_1_still_names(play, format_1, rgb):

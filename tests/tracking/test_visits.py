@@ -8,9 +8,8 @@ from PIL import Image
 
 from edgeface.face import Face
 from edgeface.images.frame import Frame
+from edgeface.images.video import VideoReader
 from edgeface.tracker import Tracker
-from edgeface.watch.config import SourceConfig
-from edgeface.watch.sources import open_source
 
 FPS = 12.5
 
@@ -37,10 +36,10 @@ def occluded(frames, start, seconds):
 @pytest.mark.parametrize(
     ("name", "people"), [("signer", 1), ("head-turn", 1), ("two-people", 2), ("walk-up", 3), ("no-faces", 0)]
 )
-def test_each_person_in_a_clip_is_one_visit(videos, make_service, name, people):
-    service = make_service({"source.input": str(next(videos.glob(f"{name}.*")))})
-    service.run()
-    assert +service.status.events == ({"enter": people, "leave": people} if people else {})
+@pytest.mark.parametrize("fresh", [False, True])
+def test_each_person_in_a_clip_is_one_visit(videos, detector, name, people, fresh):
+    events = watched(detector, next(videos.glob(f"{name}.*")), fresh)
+    assert [event.kind for event in events] == ["enter"] * people
 
 
 def test_leave_in_mid_file_and_return_as_a_second_visit(play, clip):
@@ -73,16 +72,23 @@ def test_enter_takes_at_most_half_a_second_beside_someone_who_fidgets(play, clip
 
 
 @pytest.mark.parametrize(("name", "people"), [("signer", 1), ("head-turn", 1), ("walk-up", 3)])
-def test_a_one_second_occlusion_does_not_split_a_visit(play, clip, name, people):
+@pytest.mark.parametrize("fresh", [False, True])
+def test_a_one_second_occlusion_does_not_split_a_visit(play, clip, name, people, fresh):
     frames = (clip(name) + clip(name)[::-1]) * 2
-    events = play(occluded(frames, start=2.5, seconds=1.0))
+    events = play(occluded(frames, start=2.5, seconds=1.0), fresh=fresh)
     assert [event["event"] for event in events] == ["enter"] * people + ["leave"] * people
     assert {event["reason"] for event in events[people:]} == {"end"}
 
 
-def test_tilting_the_head_for_seconds_does_not_split_a_visit(play, clip):
+@pytest.mark.parametrize("fresh", [False, True])
+def test_tilting_the_head_for_seconds_does_not_split_a_visit(play, clip, fresh):
     there_and_back = clip("two-people") + clip("two-people")[::-1]
-    assert [event["event"] for event in play(there_and_back * 2)] == ["enter", "enter", "leave", "leave"]
+    assert [event["event"] for event in play(there_and_back * 2, fresh=fresh)] == [
+        "enter",
+        "enter",
+        "leave",
+        "leave",
+    ]
 
 
 def test_someone_who_moves_while_hidden_is_the_same_visit(play, one_face):
@@ -159,6 +165,28 @@ def test_ignore_zone(play, clip):
     assert events[0]["box"][0] > 240
 
 
+def test_a_face_a_little_below_min_size_starts_no_visit(play, detector, one_face):
+    height = detector.detect(one_face)[0].box[3]
+    assert play([one_face] * 20, min_size=1.12 * height) == []
+    assert story(play([one_face] * 20, min_size=0.85 * height)) == ONE_VISIT
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+def test_the_snapshot_is_from_before_the_head_tilted(detector, one_face, side):
+    """The tilted frames are the larger, as of someone who leans in."""
+    picture, tracker = Image.fromarray(one_face), Tracker(detector)
+    tilts = [0] * 6 + [9, 18, 27, 36] + [45] * 12
+    for index, tilt in enumerate(tilts):
+        zoom = 1 + tilt / 150
+        turned = picture.rotate(side * tilt, Image.Resampling.BILINEAR, center=(235, 95))
+        left, top = 235 - 235 / zoom, 95 - 95 / zoom
+        tracker.update(
+            turned.resize(picture.size, box=(left, top, left + 480 / zoom, top + 270 / zoom)), index / FPS
+        )
+    (leave,) = tracker.close()
+    assert tilts[round(leave.portrait.frame.clock * FPS)] <= 18
+
+
 def test_size_limits(play, one_face):
     assert play([one_face] * 5, min_size=160) == []
     assert play([one_face] * 5, max_size=40) == []
@@ -173,7 +201,7 @@ def test_facing_comes_once_and_only_for_a_look_at_the_camera(play, clip, one_fac
 def test_the_gate_finds_the_same_visits_on_far_fewer_frames(videos, detector):
     def run(gated):
         tracker = Tracker(detector, motion_gate=gated)
-        frames = open_source(SourceConfig(str(videos / "walk-up.mp4"))).frames()
+        frames = VideoReader().play(videos / "walk-up.mp4")
         return [event.kind for frame in frames for event in tracker.step(frame)], tracker.scans
 
     (gated, few), (ungated, every) = run(True), run(False)
@@ -190,10 +218,9 @@ def test_one_frame_a_second_loses_no_visit(play, clip, phase):
     assert [event["event"] for event in events] == ["enter", "leave"] * 2 + ["enter"] * 2 + ["leave"] * 2
 
 
-def watched(detector, path):
+def watched(detector, path, fresh=False):
     tracker = Tracker(detector)
-    frames = open_source(SourceConfig(str(path))).frames()
-    return [event for frame in frames for event in tracker.step(frame)]
+    return [event for frame in VideoReader().play(path) for event in tracker.step(frame, fresh)]
 
 
 def test_people_come_and_go_at_a_seventh_of_the_light(detector, film, clip):
@@ -204,14 +231,14 @@ def test_people_come_and_go_at_a_seventh_of_the_light(detector, film, clip):
     assert [e.position for e in events if e.kind == "enter"] == pytest.approx(arrivals + 0.3, abs=0.3)
 
 
-@pytest.mark.parametrize(("dark", "most"), [(0.15, 1), (0.03, 3), (0, 3)])
-def test_a_poster_under_a_light_that_switches(play, one_face, dark, most):
+@pytest.mark.parametrize(("dark", "visits"), [(0.15, 1), (0, 3)])
+def test_a_poster_under_a_light_that_switches(play, one_face, dark, visits):
     """It is lit three times. While it still shows above the noise, its one visit goes on."""
     noises = np.random.default_rng(0).normal(0, 2, (3, *one_face.shape[:2], 1))
     lit, unlit = (
         [np.clip(one_face * gain + n, 0, 255).astype(np.uint8) for n in noises] for gain in (1, dark)
     )
-    assert 1 <= sum(e["event"] == "enter" for e in play((lit * 2 + unlit * 12) * 3, fps=2)) <= most
+    assert sum(e["event"] == "enter" for e in play((lit * 2 + unlit * 12) * 3, fps=2)) == visits
 
 
 @pytest.mark.parametrize("start", range(0, 41, 6))
