@@ -11,6 +11,7 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from edgeface.storage import Visit
+from edgeface.watch.sources import SourceError
 
 PASSWORD = "tür und tor"
 NAME = "<img src=x>Zoë Richardson"
@@ -319,3 +320,29 @@ def test_the_history_keeps_the_users_place_and_explains_bad_addresses(start, pag
     }.items():
         page.goto(home.address + path)
         expect(page.get_by_text(message)).to_be_visible()
+
+
+def test_movement_a_sideways_camera_and_a_lost_one(start, page, look, scenes, until):
+    home = start(events__motion=True, storage__clips=True)
+    studio = home.studios["camera"]
+    page.goto(home.address)
+    for step in itertools.count():  # someone in a hood, at the picture's edge
+        hooded = scenes["nobody"].copy()
+        hooded.paste("black", (left := 8 * (step % 10), 60, left + 70, 270))
+        studio.showing = hooded
+        home.frames(1)
+        if home.here():
+            break
+        assert step < 200
+    page.get_by_text("Movement").click()
+    page.wait_for_function("() => document.querySelector('video')?.videoWidth === 480")
+    expect(page.locator("h1 + p")).to_contain_text(re.compile(r" \d+ s$"))
+    look("movement")
+
+    page.get_by_role("link", name="Live").click()
+    expect(page.locator(".card img").first).to_have_css("object-fit", "contain")
+    home.app.cameras["camera"].service.status.hint = "set source.rotate = 90"
+    expect(page.get_by_role("alert")).to_have_text("Camera: set source.rotate = 90")
+    studio.showing = SourceError("the password is refused")
+    expect(page.locator(".stale .message")).to_contain_text("the password is refused")
+    look("lost")
