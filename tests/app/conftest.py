@@ -161,7 +161,7 @@ class Home:
         """Whether each visit or photograph that is offered with this one comes ticked."""
         return {
             offer["id"]: offer["sure"]
-            for offer in self.ok("GET", f"/api/visits/{visit.id}/options")["offers"]
+            for offer in self.ok("GET", f"/api/visits/{visit.id}/naming")["offers"]
         }
 
     def knows(self, *names):

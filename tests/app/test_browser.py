@@ -221,12 +221,14 @@ def test_correcting_a_visit_from_a_page_left_open(start, page, look, until):
     press(page, "Share picture")
     page.wait_for_function("() => self.sent?.files[0].size > 1000 && sent.files[0].name.endsWith('.jpg')")
 
-    home.ok("POST", "/api/person/rename", name="Ben", to="Benjamin")
     page.get_by_text("This is not Alexandra").click()
+    expect(page.locator(".chip")).to_have_text("Ben")
+    home.ok("POST", "/api/person/rename", name="Ben", to="Benjamin")
     press(page, "Ben")
     expect(page.get_by_role("status")).to_contain_text("renamed or forgotten")
-    expect(page.locator(".chip")).to_have_text("Benjamin")
+    expect(page.locator(".chip")).to_have_count(0)
     page.get_by_text("This is not Alexandra").click()
+    expect(page.locator(".chip")).to_have_text("Benjamin")
     expect(page.locator(".ticks input:checked")).to_have_count(2)
     assert page.locator(".ticks").bounding_box()["y"] < page.locator(".chip").bounding_box()["y"]
     look("correction")
@@ -341,8 +343,12 @@ def test_movement_a_sideways_camera_and_a_lost_one(start, page, look, scenes, un
 
     page.get_by_role("link", name="Live").click()
     expect(page.locator(".card img").first).to_have_css("object-fit", "contain")
-    home.app.cameras["camera"].service.status.hint = "set source.rotate = 90"
-    expect(page.get_by_role("alert")).to_have_text("Camera: set source.rotate = 90")
+    for step in itertools.count():
+        studio.showing = scenes["woman"].rotate(180, translate=(step % 10 * 4, 0))
+        home.frames(1)
+        if page.get_by_text("Camera: faces appear upside down: set source.rotate = 180").count():
+            break
+        assert step < 600
     studio.showing = SourceError("the password is refused")
     expect(page.locator(".stale .message")).to_contain_text("the password is refused")
     look("lost")

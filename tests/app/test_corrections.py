@@ -92,7 +92,7 @@ def test_earlier_visits_as_a_stranger_are_offered(start, photograph, then):
     home = start()
     woman, man = home.visit("woman"), home.visit("man")
     assert [upload(home, photograph("woman"), "Ada").body["added"] for _ in range(2)] == [True, False]
-    offers = home.ok("GET", "/api/person", name="Ada")["offers"]
+    offers = home.ok("GET", "/api/person/visits", name="Ada")["offers"]
     assert [(offer["id"], offer["sure"]) for offer in offers] == [(woman.id, True)]
     if then == "name":
         home.ok("POST", "/api/person/visits", {"also": [woman.id]}, name="Ada")

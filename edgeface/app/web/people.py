@@ -56,7 +56,6 @@ def person() -> dict[str, Any]:
         ],
         "visits": store.history.count(name),
         "elsewhere": household.enrolled_elsewhere(name),
-        "offers": offers_json(params.suggestions().as_stranger(name)),
     }
 
 
@@ -68,6 +67,12 @@ def forget() -> dict[str, Any]:
         params.person(), visits=request.args.get("visits", type=int), also=strangers
     )
     return {"notes": [*done.undone, *done.kept]}
+
+
+@routes.get("/api/person/visits")
+def offers() -> dict[str, Any]:
+    """Strangers' visits that may be this person's. It reads all of their pictures."""
+    return {"offers": offers_json(params.suggestions().as_stranger(params.person()))}
 
 
 @routes.post("/api/person/visits")

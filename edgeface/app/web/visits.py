@@ -59,27 +59,31 @@ def details(key: str) -> dict[str, Any]:
 
 @routes.get("/api/visits/<key>/options")
 def options(key: str) -> dict[str, Any]:
-    """What can be done to it. This compares faces, so the page asks only once."""
+    """What can be done to it."""
     visit, store, household = params.visit(key), params.store(), params.backend().household
     mark = store.mark_of(key)
-    found = {
+    learnable = visit.name and visit.snapshot and household and not household.has_learned(visit)
+    return {
         "mark": mark and mark.id,
         "can_mark": visit.kind == "face" and store.history.decoy(key) is not None,
+        "can_confirm": bool(learnable and not params.household().enrolled_elsewhere(visit.name or "")),
         # Visits that were recorded by an earlier release share a clip, which began with the first of them.
         "clip_offset": max((visit.start - other.start for other in _sharing_clip(visit)), default=0),
     }
-    if not household or visit.kind != "face":
-        return found
-    return found | {
-        "can_confirm": bool(
-            visit.name
-            and visit.snapshot
-            and not household.has_learned(visit)
-            and not household.enrolled_elsewhere(visit.name)
-        ),
-        "offers": _offers(visit),
-        "people": people_json(),
-    }
+
+
+@routes.get("/api/visits/<key>/naming")
+def naming(key: str) -> dict[str, Any]:
+    """Who it might be, and what else to name with it. It may read all of a person's pictures."""
+    visit, suggestions = params.visit(key), params.suggestions()
+    if visit.name is None:
+        return {"people": people_json(), "offers": offers_json(suggestions.same_stranger(visit))}
+    visits, pictures = suggestions.same_mistake(visit)
+    # A photograph was chosen by someone who knew the person, so only the user can say that it is wrong.
+    photographs = [
+        {"id": picture.key, "tile": picture_url(visit.name, picture), "sure": False} for picture in pictures
+    ]
+    return {"people": people_json(), "offers": photographs + offers_json(visits)}
 
 
 @routes.get("/api/visits/<key>/deletion")
@@ -130,15 +134,3 @@ def name(key: str) -> dict[str, Any]:
 
 def _sharing_clip(visit: Visit) -> list[Visit]:
     return params.store().history.with_clips([visit.clip]) if visit.clip else []
-
-
-def _offers(visit: Visit) -> list[dict[str, Any]]:
-    suggestions = params.suggestions()
-    if visit.name is None:
-        return offers_json(suggestions.same_stranger(visit))
-    visits, pictures = suggestions.same_mistake(visit)
-    # A photograph was chosen by someone who knew the person, so only the user can say that it is wrong.
-    photographs = [
-        {"id": picture.key, "tile": picture_url(visit.name, picture), "sure": False} for picture in pictures
-    ]
-    return photographs + offers_json(visits)

@@ -57,8 +57,8 @@ export async function personView({ query, signal }) {
   }
 
   async function forget() {
-    const now = await current();
-    const strangers = tickList(now.offers, (ticked) => `${ticked} of ${now.offers.length} ticked. Those are deleted too.`);
+    const { offers } = await api("GET", at("person/visits"), undefined, 120), now = await current();
+    const strangers = tickList(offers, (ticked) => `${ticked} of ${offers.length} ticked. Those are deleted too.`);
     const body = [
       el("p", `This deletes ${count(now.pictures.length, "picture")}, ${count(now.visits, "visit")} and every clip that they are in, for good.`),
       strangers.node && [el("p", `These visits of a stranger may show ${name} too.`), strangers.node],
@@ -81,8 +81,8 @@ export async function personView({ query, signal }) {
     return el("div.card", photo(source), remove, remark && el("span.danger.remark", remark));
   }
 
-  function strangersPanel() {
-    const strangers = tickList(person.offers, (ticked) => `${ticked} of ${person.offers.length} ticked.`);
+  function strangersPanel({ offers }) {
+    const strangers = tickList(offers, (ticked) => `${ticked} of ${offers.length} ticked.`);
     async function give() {
       if (!strangers.chosen().length) return toast("Tick the visits first.");
       const result = await propose("person/visits", { name }, { also: strangers.chosen() });
@@ -94,7 +94,9 @@ export async function personView({ query, signal }) {
       el("h2", `Was this stranger ${name}?`), strangers.node, button("", `Name the ticked visits ${name}`, give));
   }
 
-  const { seen } = person;
+  // Comparing faces takes a Pi a while, so the page does not wait for it.
+  const { seen } = person, asStranger = el("div");
+  api("GET", at("person/visits"), undefined, 120).then((found) => asStranger.append(strangersPanel(found) || ""), () => {});
   return [
     el("h1", name),
     el("p.soft", seen ? `Last seen: ${moment(seen.start)} · ${cameraName(seen.camera)} · ${count(person.visits, "visit")}` : "Not seen yet"),
@@ -102,7 +104,7 @@ export async function personView({ query, signal }) {
       button(".primary", "Add photos", () => chooser.open({ name, expect: "existing" })), chooser.node,
       button("", "Rename", rename),
       button(".danger", "Forget", forget)),
-    strangersPanel(),
+    asStranger,
     el("h2", "Pictures to recognise them by"),
     person.pictures.length
       ? el("div.cards", person.pictures.map(pictureCard))

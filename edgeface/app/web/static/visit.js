@@ -28,7 +28,7 @@ export async function visitView({ id, signal }) {
     title,
     facts,
     el("div.columns", el("div.media", parts.picture, parts.clip), el("div",
-      visit.kind === "face" && home.stored && namingPanel(visit, options),
+      visit.kind === "face" && home.stored && (await namingPanel(visit, options)),
       options.mark && el("div.panel",
         el("p", EFFECT),
         el("div.row", button("", "Undo", () => unmark(options.mark)), el("a.button", { href: "/marks" }, "All marks"))),
@@ -67,23 +67,39 @@ function factsOf(visit) {
   ].filter(Boolean).join(" · ");
 }
 
-function namingPanel(visit, { offers, people, can_confirm }) {
+const known = (name) => ({ name, expect: "existing" });
+
+/** `choice` is from `settleName`, or empty to take the name away. `also` are the ids that were ticked. */
+async function giveName(visit, choice, also) {
+  const result = choice && await propose(`visits/${visit.id}/name`, choice, { also }, visit.tile);
+  if (!result) return;
+  const outcome = result.name ? `named ${result.name}` : "without a name again";
+  toast([`${count(result.visits, "visit")} ${outcome}.`, ...result.notes].join("\n"));
+  reload();
+}
+
+async function namingPanel(visit, { can_confirm }) {
+  if (!visit.name) return el("section.panel", el("h2", "Who is this?"), await namingChoices(visit));
+  // Most names are right, so what a correction offers is worked out only when it is opened.
+  const choices = el("div"), ontoggle = async ({ target }) => {
+    choices.replaceChildren(el("p.soft", "Comparing faces…"));
+    if (target.open) choices.replaceChildren(await namingChoices(visit).catch((error) => el("p.note", error.message)));
+  };
+  return [
+    el("details.panel", { ontoggle }, el("summary", `This is not ${visit.name}`), choices),
+    can_confirm && el("div.row", button("", `It is ${visit.name}: learn from this picture`, () => giveName(visit, known(visit.name), []))),
+  ];
+}
+
+async function namingChoices(visit) {
+  const { offers, people } = await api("GET", `visits/${visit.id}/naming`, undefined, 120);
   const others = tickList(offers, (ticked) => (visit.name
-    ? `${ticked} of ${offers.length} ticked. Those are corrected too, and the rest stay ${visit.name}'s.`
+    ? `${ticked} of ${offers.length} ticked. Those are corrected too, and the rest stay with ${visit.name}.`
     : `${ticked} of ${offers.length} ticked. Those get the name too.`));
-
-  async function give(choice, also = others.chosen()) {
-    const result = choice && await propose(`visits/${visit.id}/name`, choice, { also }, visit.tile);
-    if (!result) return;
-    const outcome = result.name ? `named ${result.name}` : "without a name again";
-    toast([`${count(result.visits, "visit")} ${outcome}.`, ...result.notes].join("\n"));
-    reload();
-  }
-
-  const input = nameInput("A new name"), known = (name) => ({ name, expect: "existing" });
+  const give = (choice) => giveName(visit, choice, others.chosen()), input = nameInput("A new name");
   const chips = people.filter(({ name }) => name !== visit.name)
     .map(({ name, picture }) => button(".chip", [photo(picture), name], () => give(known(name))));
-  const choices = [
+  return el("div",
     // Above every button that acts on them, so that they are seen first.
     others.node && [
       el("p", visit.name ? "These may be wrong too. Tick each one that shows this face." : "Tick each other visit that shows this face."),
@@ -91,10 +107,5 @@ function namingPanel(visit, { offers, people, can_confirm }) {
     ],
     chips.length > 0 && el("div.row", chips),
     el("form.row", { onsubmit: action(async () => give(await settleName(input.value, visit.tile))) }, input, el("button.primary", "Name")),
-  ];
-  if (!visit.name) return el("section.panel", el("h2", "Who is this?"), ...choices);
-  return [
-    el("details.panel", el("summary", `This is not ${visit.name}`), ...choices, button("", "It was a stranger", () => give({}))),
-    can_confirm && el("div.row", button("", `It is ${visit.name}: learn from this picture`, () => give(known(visit.name), []))),
-  ];
+    visit.name && button("", "It was a stranger", () => give({})));
 }
