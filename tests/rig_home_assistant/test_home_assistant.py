@@ -11,6 +11,7 @@ import subprocess
 import time
 import urllib.error
 import urllib.request
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -24,6 +25,7 @@ from edgeface.tracking.portrait import Portrait
 from edgeface.tracking.scene import Scene
 from edgeface.watch.config import MqttConfig
 from edgeface.watch.outputs.mqtt import Mqtt
+from edgeface.watch.status import Status
 
 HTTP, BROKER = 8123, 1883  # the rig's network is its own
 BLUEPRINT = Path(__file__).parents[2] / "firmware_scripts" / "edgeface-blueprint.yaml"
@@ -32,7 +34,9 @@ CONFIGURATION = """
 http: {server_host: 127.0.0.1, server_port: 8123}
 api:
 automation:
-  - use_blueprint: {path: edgeface/visit.yaml, input: {notify: notify.slow_phone}}
+  - use_blueprint:
+      path: edgeface/visit.yaml
+      input: {notify: notify.slow_phone, events: [enter, identified, motion]}
   - mode: queued
     triggers:
       - trigger: mqtt
@@ -136,7 +140,7 @@ def house(tmp_path_factory):
         house.stop("hass")
         house.start_home_assistant()
         house.gallery = SimpleNamespace(names=(NAME, "Ben"))
-        house.door = Mqtt(DOOR, house.gallery)
+        house.door = Mqtt(DOOR, house.gallery, status=Status(model="0123456789ab"))
         until(lambda: house.state("binary_sensor.front_door_presence") == "off")
         until(lambda: house.state("image.edgeface_front_door_visit_8"))
         time.sleep(2)  # it subscribes to an entity's topics after it has made the entity
@@ -160,6 +164,20 @@ def test_two_who_arrive_together_each_get_their_own_picture_and_address(house):
     assert named["data"]["tag"] == first["data"]["tag"] != second["data"]["tag"]
     assert (first["data"]["priority"], first["data"]["ttl"]) == ("high", 0)
     assert [one["data"]["push"]["sound"] for one in (first, second, named)] == ["default", "default", "none"]
+
+
+def test_a_movement_sounds_once_and_gains_its_best_picture(house):
+    house.door.publish(event("motion", 9))
+    house.door.publish(replace(event("motion_end", 10), id=event("motion", 9).id))
+    start, end = house.notifications("slow_phone", 2)
+    assert start["message"].startswith("Movement at Front door, ")
+    assert (start["data"]["tag"], end["picture"]) == (end["data"]["tag"], 10)
+    assert [one["data"]["push"]["interruption-level"] for one in (start, end)] == ["active", "passive"]
+
+
+def test_the_digests_are_diagnostics(house):
+    until(lambda: house.state("sensor.front_door_model") == "0123456789ab")
+    assert house.state("sensor.front_door_gallery") == "none"
 
 
 def test_the_camera_entity_shows_the_view(house):
