@@ -12,6 +12,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -40,7 +41,9 @@ def detected(detector: Detector, frames: Sequence[Pixels]) -> Faces:
 
 def cost(detector: Detector, frames: Sequence[Pixels], fps: float) -> list[str]:
     """As a share of `detect` on the RGB frames: with RGB and with I420, and the frames that have a face."""
-    planes = {id(f): av.VideoFrame.from_ndarray(f, "rgb24").to_ndarray(format="yuv420p") for f in frames}
+    planes: dict[int, Any] = {
+        id(f): av.VideoFrame.from_ndarray(f, "rgb24").to_ndarray(format="yuv420p") for f in frames
+    }
     i420, some = [planes[id(frame)] for frame in frames], frames[::10]
     jobs: list[Callable[[], object]] = [
         lambda: detected(detector, some),
@@ -77,7 +80,11 @@ def main() -> None:
     still, nobody = (list(itertools.islice(noisy(picture), 10 * FPS)) for picture in (turn[-4], empty[0]))
     shifts = SWING * np.sin(2 * np.pi * np.arange(round(SWING_SECONDS * FPS)) / FPS / SWING_SECONDS)
     swinging = [
-        np.asarray(Image.fromarray(frame).rotate(0, Image.Resampling.BILINEAR, translate=(shift, 1e-6)))
+        np.asarray(
+            Image.fromarray(frame).transform(
+                SIZE, Image.Transform.AFFINE, (1, 0, -shift, 0, 1, 0), Image.Resampling.BILINEAR
+            )
+        )
         for frame, shift in zip(still, shifts, strict=False)
     ]
     films = {
@@ -94,10 +101,11 @@ def main() -> None:
     rows = []
     turning = turn + turn[::-1]
     yaws = np.convolve(values(detected(detector, turning))[:, 2], (0.25, 0.5, 0.25), "same")
-    for name, run in (
-        ("detect", lambda f, _: detected(detector, f)),
-        ("Tracker", lambda *film: tracked(detector, *film)),
-    ):
+    runs: dict[str, Callable[[Sequence[Pixels], float], Faces]] = {
+        "detect": lambda frames, _: detected(detector, frames),
+        "Tracker": lambda frames, fps: tracked(detector, frames, fps),
+    }
+    for name, run in runs.items():
         jitter = np.nanstd(values(run(still[: 3 * FPS], FPS))[FPS // 2 :], axis=0)
         box = lag(values(run(swinging, FPS))[:, 0], shifts, FPS)
         rows.append(

@@ -156,7 +156,7 @@ class Tracker:
         self._reidentifier.gallery, names = gallery, gallery.names if gallery else ()
         self._renamed = {old: new for old, new in self._renamed.items() if old in names}
         for track in self._associator.tracks:
-            track.naming.start_over({self._renamed.get(name, name) for name in names})
+            track.naming.start_over({self._renamed.get(name, name) for name in names}, self._now)
 
     # What follows is for `edgeface watch`, whose sources give frames with a clock.
 
@@ -339,7 +339,7 @@ class Tracker:
         """Whether a name or `facing` is still to come, for which the face must be watched closely."""
         if (visit := self._visits.get(track)) is None:
             return True  # a reflection, whose place a caller may take
-        unnamed = self.gallery is not None and track.naming.wants_views
+        unnamed = self.gallery is not None and track.naming.wants_views(self._now)
         return unnamed or (self._config.facing_seconds is not None and not visit.attention.announced)
 
     def _identified(self, track: Track, leaving: bool = False) -> list[Event]:

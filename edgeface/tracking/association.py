@@ -163,7 +163,9 @@ class Associator:
             identity.in_doubt, identity.checked_head = True, None
         if not usable:
             return False
-        if identity.checked_head is None or (self._reidentifier.gallery and track.naming.wants_views):
+        if identity.checked_head is None or (
+            self._reidentifier.gallery and track.naming.wants_views(frame.clock)
+        ):
             return True
         if not identity.in_doubt and Portrait(frame, face).quality > BETTER_PORTRAIT * identity.best_tried:
             return True
@@ -260,7 +262,7 @@ class Associator:
         if earlier := self._owner(track, lost, now):
             self._merge(track, earlier, portrait)
             return
-        if self._may_be_a_reflection(track, frame, view, has_waited):
+        if self._may_be_a_reflection(track, portrait, view, has_waited):
             return
         ousted = [t for t in lost if t.position.distance(face, now) < 1 and t.position.size_ratio(face) < 2.2]
         if ousted and now - track.began + self.period < SECOND_OPINION:
@@ -270,9 +272,9 @@ class Associator:
         changes.entered.append(track)
 
     def _may_be_a_reflection(
-        self, track: Track, frame: Frame, view: Observation | None, has_waited: bool
+        self, track: Track, portrait: Portrait, view: Observation | None, has_waited: bool
     ) -> bool:
-        now, face, known = frame.clock, track.position.face, track.state is State.REFLECTION
+        frame, face, now = portrait.frame, track.position.face, portrait.frame.clock
         alike = [
             other
             for other in self.visits
@@ -282,17 +284,20 @@ class Associator:
         alike = sorted(alike, key=lambda other: other.position.distance(face, now))[:MOST_COMPARED]
         for other in alike:
             if other.position.seen == now and self._mirrors(frame, other, face, view):
-                self._reflect(track, other, frame)
+                self._reflect(track, other, portrait, view)
                 return True
         unseen = [other for other in alike if other.position.seen != now]
         if not has_waited and any(other.state is State.VISIBLE for other in unseen):
             self.wanted |= {track, *unseen}
             return True
-        if known:
-            track.identity.checked = now
-            # While its visitor is out of sight, there is nothing to compare it with.
-            track.evidence += 0 if unseen else 1
-        return known and track.evidence < REFLECTION_DOUBTS
+        if track.state is not State.REFLECTION:
+            return False
+        track.identity.checked = now
+        track.doubts += not unseen  # while its visitor is out of sight, there is nothing to compare it with
+        if track.doubts >= REFLECTION_DOUBTS:
+            # A new candidate, so that whoever this is gets neither the visitor's name nor their picture.
+            self.tracks[self.tracks.index(track)] = Track(track.position, now, portrait, self._weigh(face))
+        return True
 
     def _mirrors(self, frame: Frame, visit: Track, face: Face, view: Observation | None) -> bool:
         own = view and self._reidentifier.view(frame, visit.position.face)
@@ -304,13 +309,14 @@ class Associator:
         )
         return reflections.mirrors(frame, visit.position.face, face, same_person, same_name)
 
-    def _reflect(self, track: Track, visit: Track, frame: Frame) -> None:
-        track.state, track.evidence, track.identity.checked = State.REFLECTION, 0, frame.clock
+    def _reflect(self, track: Track, visit: Track, portrait: Portrait, view: Observation | None) -> None:
+        frame = portrait.frame
+        track.state, track.doubts, track.identity.checked = State.REFLECTION, 0, frame.clock
         mine, theirs = (reflections.strength(frame, each.position.face) for each in (track, visit))
         if mine > STRONGER * theirs:
-            track.position, visit.position = visit.position, track.position
-            track.best, visit.best = visit.best, track.best
-            track.identity.bank, visit.identity.bank = visit.identity.bank, track.identity.bank
+            track.position, visit.position, visit.best = visit.position, track.position, portrait
+            if view:
+                self._learn(visit, portrait, view)
 
     def _owner(self, track: Track, lost: Sequence[Track], now: float) -> Track | None:
         """The lost visit whose face fits best, or where faces do not tell, the nearest within a walk."""

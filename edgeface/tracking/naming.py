@@ -12,6 +12,7 @@ VIEWS_FOR_NAME = 3  # before the time is up
 APART = 0.15  # seconds: frames closer together are nearly one picture, and repeat its mistake
 PATIENCE = 1.4  # seconds from the first usable face until someone without a name is a stranger
 LONGEST_WAIT = 10.0  # for a usable face
+RETRY_SECONDS = 4.0  # for which a stranger is looked at closely again with a new gallery
 PROFILE_DEGREES = 45
 BETTER = 1.3  # how much better a view must be to reopen a stranger's case
 AMPLE_SIZE = 80  # pixels of face height from which more tell nothing more
@@ -30,19 +31,18 @@ class Naming:
     _usable_since: float = math.inf
     _reopens_at: float = 0.0  # the worth of a view
     _undecided: bool = False  # deciding again may give another answer
-    _retries: int = 0  # views still to be taken of a stranger, for a new gallery
+    _retry_until: float = -math.inf  # a new gallery may know a stranger
 
-    @property
-    def wants_views(self) -> bool:
+    def wants_views(self, now: float) -> bool:
         """Whether every look at the face should be used for its name."""
-        return not (self.name or self.pinned) and (not self.announced or self._retries > 0)
+        return not (self.name or self.pinned) and (not self.announced or now < self._retry_until)
 
     def add(self, view: View, clock: float, gallery: Gallery) -> None:
         if self.name or self.pinned or view.face.box[3] < gallery.min_size:
             return
         if clock - self._added >= APART:
             self._pool = sorted([*self._pool, view], key=_worth, reverse=True)[:POOLED]
-            self._added, self._retries, self._undecided = clock, self._retries - 1, True
+            self._added, self._undecided = clock, True
         # A friend who is far off or looking away goes unnamed too, so that is no sign of a stranger.
         if abs(view.face.yaw) <= PROFILE_DEGREES:
             self._usable_since = min(self._usable_since, clock)
@@ -75,10 +75,10 @@ class Naming:
         self.announced |= news
         return news
 
-    def start_over(self, names: Collection[str | None]) -> None:
+    def start_over(self, names: Collection[str | None], now: float) -> None:
         """With another gallery, which may have forgotten the person or have just met them."""
         self._pool, self._usable_since, self._reopens_at = [], math.inf, 0.0
-        self._retries = VIEWS_FOR_NAME
+        self._retry_until = now + RETRY_SECONDS
         if self.name not in names and not self.pinned:
             self.name = self.match = None
 

@@ -1,8 +1,8 @@
 """One person, or one thing that may be a face, over time.
 
     CANDIDATE -> VISIBLE <-> HELD <-> LOST       and from LOST straight back to VISIBLE
-        |           ^
-        +-> REFLECTION
+        |
+        +-> REFLECTION                           which is dropped, or replaced by a new candidate
 
 A visit begins on the way to VISIBLE. Only `association` moves a track from one state to another.
 """
@@ -112,6 +112,7 @@ class Track:
     state: State = State.CANDIDATE
     looks: int = 1
     misses: int = 0  # looks in a row in which the detector saw nothing
+    doubts: int = 0  # checks in a row in which a reflection did not look like one
     lost_at: float = math.inf
     identity: Identity = field(default_factory=Identity)
     naming: Naming = field(default_factory=Naming)

@@ -195,9 +195,12 @@ def test_someone_who_steps_in_front_of_the_mirror_is_announced(play, heads, gall
     mirrored, joined = (
         scene((heads["Ben"], 20), (other, 300)) for other in (heads["Ben"][:, ::-1], heads[None])
     )
-    events = play([mirrored] * 20 + [joined] * 60, gallery=galleries / "Ben.onnx")
+    events = play(
+        [mirrored] * 20 + [joined] * 45 + [scene((heads[None], 300))] * 40, gallery=galleries / "Ben.onnx"
+    )
     told = [(event["track"], event["name"]) for event in events if event["event"] == "identified"]
     assert told == [(1, "Ben"), (2, None)]
+    assert (events[-1]["track"], events[-1]["name"]) == (2, None)
     assert next(event["position"] for event in events if event["track"] == 2) < 20 / FPS + 2
 
 
