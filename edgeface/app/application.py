@@ -11,6 +11,7 @@ from edgeface.app.builder import Builder, is_damaged
 from edgeface.app.camera import Camera, Viewfinder
 from edgeface.common.extras import needs
 from edgeface.comparison import Comparer
+from edgeface.detector import Detector
 from edgeface.errors import ImageError
 from edgeface.storage import Limits, Store, changes
 from edgeface.watch.config import Config, StorageConfig
@@ -42,7 +43,9 @@ class App:
         self.port: int | None = None  # the page's, once it listens
         self.store = _make_store(config.storage)
         self.gallery = _open_gallery(config)
-        self._builder = Builder(config, self.store, self.gallery) if config.storage and self.gallery else None
+        self._builder = None
+        if config.storage and self.gallery:
+            self._builder = Builder(config, self.store, self.gallery, self._photograph_detector)
         self._detector = cache(DetectorFile)  # cameras with the same settings share one
         self._comparer = Comparer(config.detection.threads)
         self._notifier = _SharedNotifier(self.stop)
@@ -105,10 +108,12 @@ class App:
         from edgeface.app.household import Household
 
         assert self.gallery
-        options = self.config.detection
-        detector = self._detector(options.model, threshold=options.threshold, threads=options.threads)
-        faces = Faces(lambda: detector.current, self._comparer, self._builder.paused)
+        faces = Faces(self._photograph_detector, self._comparer, self._builder.paused)
         return Household(self.config, self.store, self.gallery, self._builder, faces)
+
+    def _photograph_detector(self) -> Detector:
+        options = self.config.detection
+        return self._detector(options.model, threshold=options.threshold, threads=options.threads).current
 
     def _camera(self, config: Config, source: Source | None) -> Camera:
         options, viewfinder = config.detection, Viewfinder()

@@ -1,7 +1,7 @@
 """Keeping the gallery in step with the people's folder.
 
-The enrolment runs in a process of its own, `worker`. So it holds up no camera, and its libraries take
-memory only while people are being named.
+Pictures that the app made are small, and are enrolled in a thread, which takes the least memory. What may
+take long or run out of memory is left to a process of its own, `worker`, whose failure spares the cameras.
 """
 
 import json
@@ -11,11 +11,13 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from edgeface.common.memory import trim_heaps
+from edgeface.detector import Detector
 from edgeface.errors import DataError, EdgefaceError
 from edgeface.runtime.onnxfile import outline
 from edgeface.storage import StorageError, Store
@@ -25,23 +27,30 @@ from edgeface.watch.reloading import GalleryFile
 
 log = logging.getLogger(__name__)
 
-IDLE_SECONDS = 30.0  # for which the worker stays: names come in runs, and starting is most of its work
+QUIET_SECONDS = 1.5  # after a large photograph, since they come in runs and cannot be read during a build
 RETRY_SECONDS = 600.0  # after a failure, unless something changes sooner
 
 
 class Builder:
     """The store knows what the gallery still needs, so a restart takes the work up."""
 
-    def __init__(self, config: Config, store: Store, gallery: GalleryFile) -> None:
-        self._store, self._gallery = store, gallery
+    def __init__(
+        self,
+        config: Config,
+        store: Store,
+        gallery: GalleryFile,
+        detector: Callable[[], Detector] | None = None,
+    ) -> None:
+        """Without the service's `detector`, every build is left to the worker."""
+        self._store, self._gallery, self._detector = store, gallery, detector
         self._path, self._detection = config.gallery_path, config.detection
         # A gallery that was only given to `watch` is not ours to fill, though a name must still leave it.
         self._is_ours = config.page is not None or config.detection.gallery is None
         self._building = threading.RLock()
         self._thread: threading.Thread | None = None
         self._worker: subprocess.Popen[str] | None = None
-        self._used_at = self._retry_at = 0.0
-        self._inspected = self._closed = False
+        self._quiet_until = self._retry_at = 0.0
+        self._inspected = self._from_scratch = self._closed = False
 
     @property
     def problem(self) -> str | None:
@@ -50,7 +59,7 @@ class Builder:
 
     def poll(self) -> None:
         """Call it every second or so. It builds in the background if there is need."""
-        if self._thread and self._thread.is_alive():
+        if time.monotonic() < self._quiet_until or (self._thread and self._thread.is_alive()):
             return
         with suppress(EdgefaceError, OSError):  # the store reports a folder that fails
             self._inspect()
@@ -59,10 +68,6 @@ class Builder:
             if job and due and (job.edits or self._is_ours):
                 self._thread = threading.Thread(target=self._build_quietly, name="gallery", daemon=True)
                 self._thread.start()
-                return
-        if time.monotonic() > self._used_at + IDLE_SECONDS and self._building.acquire(blocking=False):
-            self._dismiss()
-            self._building.release()
 
     def build(self) -> None:
         """Bring the gallery up to date now. A failure leaves it as it was, and raises DataError."""
@@ -73,14 +78,17 @@ class Builder:
                 needed = listed or self._gallery.problem or (job.pictures_changed and self._is_ours)
                 remarks = self._enrol(job) if needed else None
                 self._gallery.refresh()
+                trim_heaps()
                 self._store.gallery_built(job, remarks)
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """No worker runs within the block, which leaves its memory for something else."""
+        """No build runs within the block, which leaves its memory for something else."""
         with self._building:
-            self._dismiss()
-            yield
+            try:
+                yield
+            finally:
+                self._quiet_until = time.monotonic() + QUIET_SECONDS
 
     def close(self) -> None:
         self._closed = True
@@ -88,7 +96,6 @@ class Builder:
             worker.kill()
         if self._thread:
             self._thread.join()
-        self._dismiss()
 
     def _inspect(self) -> None:
         """Once: a gallery that is missing, damaged or outdated is built again from the pictures."""
@@ -101,6 +108,7 @@ class Builder:
 
             self._set_aside_if_damaged()
             if not self._path.exists() or is_outdated(self._path, self._detection.features):
+                self._from_scratch = True
                 self._store.rebuild_gallery()
 
     def _set_aside_if_damaged(self) -> None:
@@ -126,7 +134,15 @@ class Builder:
             "remove": job.remove,
             "rename": job.rename,
         }
-        report = self._run(json.dumps(order, default=str))
+        trim_heaps()
+        if self._detector and self._is_light():
+            from edgeface.app.worker import enrol
+
+            report = enrol(order, self._detector())
+        else:
+            report = self._run(json.dumps(order, default=str))
+        self._from_scratch = False
+        trim_heaps()
         if problem := report.get("error"):
             self._retry_at = time.monotonic() + RETRY_SECONDS
             if not self._closed:
@@ -134,28 +150,21 @@ class Builder:
             raise DataError(problem)
         return {Path(file): remark for file, remark in report["remarks"].items()}
 
+    def _is_light(self) -> bool:
+        pictures = (picture for album in self._store.people.albums().values() for picture in album)
+        return not (self._from_scratch or self._detection.features) and all(p.is_ours for p in pictures)
+
     def _run(self, order: str) -> dict[str, Any]:
         try:
-            if self._worker is None or self._worker.poll() is not None:
-                self._dismiss()
-                self._worker = _start_worker()
-            if self._closed:
-                return {"error": "edgeface is stopping"}
-            print(order, file=self._worker.stdin, flush=True)
-            assert self._worker.stdout
-            report: dict[str, Any] = json.loads(self._worker.stdout.readline())
+            with _start_worker() as self._worker:
+                if self._closed:
+                    return {"error": "edgeface is stopping"}
+                print(order, file=self._worker.stdin, flush=True)
+                assert self._worker.stdout
+                report: dict[str, Any] = json.loads(self._worker.stdout.readline())
         except (OSError, ValueError):
-            self._dismiss()
             return {"error": "enrolment ended early; memory may have run out"}
-        self._used_at = time.monotonic()
         return report
-
-    def _dismiss(self) -> None:
-        with self._building:
-            worker, self._worker = self._worker, None
-            if worker:
-                with suppress(OSError), worker:
-                    worker.kill()
 
 
 def is_damaged(gallery: Path) -> bool:
@@ -176,6 +185,6 @@ def _start_worker() -> "subprocess.Popen[str]":
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
-        env=os.environ | {"PYTHONPATH": path, "OMP_NUM_THREADS": "1"},
+        env=os.environ | {"PYTHONPATH": path, "OMP_NUM_THREADS": "1", "MALLOC_MMAP_THRESHOLD_": "65536"},
         process_group=0,  # out of reach of Ctrl-C; it ends when its input does
     )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from edgeface.app.photographs import MakeRoom, load_reduced
+from edgeface.app.photographs import MakeRoom, reduced
 from edgeface.common.arrays import Floats
 from edgeface.comparison import Comparer
 from edgeface.detector import Detector
@@ -22,7 +22,7 @@ from edgeface.storage.history import Box
 from edgeface.tracking.geometry import Rect
 from edgeface.tracking.portrait import encode_jpeg
 
-LONGEST_SIDE = 1600
+LONGEST_SIDE = 1280
 PORTRAIT_SIDE = 640
 THUMBNAIL_SIDE = 320
 
@@ -43,13 +43,14 @@ class Faces:
         self._embedding_of = lru_cache(maxsize=256)(self._read_embedding)
 
     def in_snapshot(self, path: Path, crop: Box | None) -> FoundFace | str:
+        if crop is None:
+            return self.in_photograph(path)
         with self._lock:
-            picture = load_reduced(path, LONGEST_SIDE) if crop is None else load_picture(path).crop(crop)
-            return self._find(picture)
+            return self._find(load_picture(path).crop(crop))
 
     def in_photograph(self, path: Path) -> FoundFace | str:
-        with self._lock:
-            return self._find(load_reduced(path, LONGEST_SIDE, self._make_room))
+        with self._lock, reduced(path, LONGEST_SIDE, self._make_room) as picture:
+            return self._find(picture)
 
     def embedding(self, path: Path) -> Floats | None:
         """Of one of a person's pictures, if it can be learned from."""
@@ -58,8 +59,8 @@ class Faces:
         return None
 
     def thumbnail(self, path: Path) -> bytes:
-        with self._lock:
-            return encode_jpeg(load_reduced(path, THUMBNAIL_SIDE, self._make_room), quality=85)
+        with self._lock, reduced(path, THUMBNAIL_SIDE, self._make_room) as picture:
+            return encode_jpeg(picture, quality=85)
 
     def _find(self, picture: Image.Image) -> FoundFace | str:
         detector = self._detector()

@@ -1,59 +1,41 @@
 """Decoding a user's photograph beside a running camera, on a device with little memory."""
 
-import math
-import re
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from PIL import Image
 
+from edgeface.common.memory import free_memory, trim_heaps
 from edgeface.errors import ImageError
 from edgeface.images import load_picture
-from edgeface.images.decoding import decoding_bytes, opened
+from edgeface.images.decoding import decoding_bytes, load_shrunk, opened
 
-MOST_BYTES = 80_000_000  # for decoding: what a Zero 2 has left beside the service
-MOST_HEIF_BYTES = 400_000_000  # phones give no choice of size, so these may take more where it is free
-LARGE_BYTES = 25_000_000  # more does not fit beside the enrolment's worker
-SPARE_BYTES = 10_000_000
+MOST_BYTES = 60_000_000  # for decoding: what a Zero 2 has left beside the service
+MOST_HEIF_BYTES = 400_000_000  # phones give little choice of size, so these may take more where it is free
+WORKING_BYTES = 10_000_000  # for the reduced picture, and the search for its face
+LARGE_PIXELS = 1_000_000  # a picture with more does not fit beside an enrolment
 
 MakeRoom = Callable[[], AbstractContextManager[object]]
 
 
-def load_reduced(path: Path, longest: int, make_room: MakeRoom = nullcontext) -> Image.Image:
+@contextmanager
+def reduced(path: Path, longest: int, make_room: MakeRoom) -> Iterator[Image.Image]:
     """Upright and at most so long. One that would not fit in memory is refused from its header alone."""
-    with opened(path) as image:
-        size = image.size
-        if image.format in ("JPEG", "MPO"):
-            image.draft("RGB", (longest // 2, longest // 2))
-        needed = decoding_bytes(image, size)
-        _check_room(size, needed, MOST_HEIF_BYTES if image.format == "HEIF" else MOST_BYTES)
-        with make_room() if needed > LARGE_BYTES else nullcontext():
-            _check_room(size, needed, free_memory() - SPARE_BYTES)
-            image.load()
-            deep = image.mode.startswith("I")  # which older Pillows cannot filter
-            image.thumbnail(
-                (longest, longest), Image.Resampling.NEAREST if deep else Image.Resampling.BICUBIC, 1
-            )
-            return load_picture(image)
-
-
-def free_memory() -> float:
-    """The bytes that this process can still get, from the system and within its control group's limit."""
-    free = math.inf
-    with suppress(OSError):
-        free = 1024 * _figure(Path("/proc/meminfo"), "MemAvailable:", free)
-        root = Path("/sys/fs/cgroup")
-        group = root / Path("/proc/self/cgroup").read_text().rpartition("0::/")[2].strip()
-        for level in (group, *group.parents):
-            if level.is_relative_to(root) and (limit := level / "memory.max").exists():
-                free = min(free, _figure(limit, "", math.inf) - _figure(level / "memory.stat", "anon", 0))
-    return free
-
-
-def _figure(file: Path, key: str, default: float) -> float:
-    found = re.search(rf"^{key} *(\d+)", file.read_text(), re.MULTILINE)
-    return int(found[1]) if found else default
+    with ExitStack() as stack:
+        with opened(path) as image:
+            size = image.size
+            if image.format in ("JPEG", "MPO"):
+                image.draft("RGB", (longest // 2, longest // 2))
+            needed = decoding_bytes(image, size)
+            _check_room(size, needed, MOST_HEIF_BYTES if image.format == "HEIF" else MOST_BYTES)
+            if size[0] * size[1] > LARGE_PIXELS:
+                stack.enter_context(make_room())
+                stack.callback(trim_heaps)
+                trim_heaps()
+            _check_room(size, needed, free_memory() - WORKING_BYTES)
+            picture = load_picture(load_shrunk(image, path, longest))
+        yield picture
 
 
 def _check_room(size: tuple[int, int], needed: int, room: float) -> None:

@@ -27,7 +27,7 @@ SIGNATURE = re.compile(
 )
 
 # For each pixel, in the decoder's own buffers.
-_DECODER_BYTES = {"WEBP": 13, "AVIF": 9, "HEIF": 3.5, "TIFF": 4}
+_DECODER_BYTES = {"WEBP": 13, "AVIF": 9, "HEIF": 0.6, "TIFF": 4}
 
 _DEEP_COLOUR = re.compile(r"(RGB[AX]?;16)([BLN])")
 _OTHER_BYTE_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
@@ -76,6 +76,30 @@ def decoding_bytes(image: ImageFile, stored_size: tuple[int, int]) -> int:
         samples = [across * down for _, across, down, _ in image.layer]  # type: ignore[attr-defined]
         coefficients = 2 * stored_size[0] * stored_size[1] * sum(samples) // max(samples)
     return round(pixels * (depth + _DECODER_BYTES.get(image.format or "", 0))) + coefficients
+
+
+def load_shrunk(image: ImageFile, path: StrPath, longest: int) -> Image.Image:
+    """Load an opened picture and shrink it, without a second copy at full size."""
+    shrunk = _load_heif(path, longest) if image.format == "HEIF" else image
+    shrunk.load()
+    deep = shrunk.mode.startswith("I")  # which older Pillows cannot filter
+    shrunk.thumbnail((longest, longest), Image.Resampling.NEAREST if deep else Image.Resampling.BICUBIC, 1)
+    return shrunk
+
+
+def _load_heif(path: StrPath, longest: int) -> Image.Image:
+    """Upright, and reduced a band at a time. Through Pillow's plug-in it would be held twice."""
+    import pillow_heif
+
+    decoded = pillow_heif.open_heif(path, remove_stride=False)
+    data, stride, (width, height) = decoded.data, decoded.stride, decoded.size
+    factor = max(1, max(width, height) // longest)
+    shrunk = Image.new(decoded.mode, (-(-width // factor), -(-height // factor)))
+    for top in range(0, height, rows := 64 * factor):
+        size = width, min(rows, height - top)
+        band = Image.frombytes(decoded.mode, size, data[top * stride :], "raw", decoded.mode, stride)
+        shrunk.paste(band.reduce(factor), (0, top // factor))
+    return shrunk
 
 
 def _heif_formats(head: bytes) -> tuple[str, ...]:

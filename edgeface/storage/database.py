@@ -215,7 +215,7 @@ class Database:
 
 
 def _connect(address: str) -> sqlite3.Connection:
-    return sqlite3.connect(address, 2, isolation_level=None, check_same_thread=False, uri=True)
+    return sqlite3.connect(address, timeout=2, isolation_level=None, check_same_thread=False, uri=True)
 
 
 def _migrate(connection: sqlite3.Connection, version: int, last: int = len(MIGRATIONS)) -> None:

@@ -163,6 +163,10 @@ class History:
         who = stranger if strangers_only else "1"
         return self._where(f"start < ? AND start + clock_error < ? AND {who}", before, before)
 
+    def clock_errors(self) -> dict[str, float]:
+        """By visit: how far behind the clock is known to have been, at least."""
+        return dict(self._run("SELECT id, clock_error FROM visits WHERE clock_error > 0"))
+
     def beyond(self, latest: int) -> list[Visit]:
         return self._where("number <= (SELECT number FROM visits ORDER BY 1 DESC LIMIT 1 OFFSET ?)", latest)
 

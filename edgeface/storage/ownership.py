@@ -68,14 +68,15 @@ def check_mounted(folder: Path) -> None:
         return
     real = folder.resolve()
     remembered = [point for point, known in _remembered() if known == str(real)]
-    for point in map(Path, (*_fstab_points(), *remembered)):
-        if real.is_relative_to(point) and not os.path.ismount(point):
+    mounted = _mount_points(Path("/proc/self/mounts"))  # `ismount` misses a bind mount within one disk
+    for point in (*_mount_points(FSTAB), *remembered):
+        if real.is_relative_to(point) and not (os.path.ismount(point) or os.path.normpath(point) in mounted):
             raise StorageError(f"{folder} belongs on the disk at {point}, which is not mounted")
 
 
-def _fstab_points() -> list[str]:
+def _mount_points(table: Path) -> list[str]:
     try:
-        lines = [line.split() for line in FSTAB.read_text(errors="replace").splitlines()]
+        lines = [line.split() for line in table.read_text(errors="replace").splitlines()]
     except OSError:
         return []
     points = [fields[1] for fields in lines if len(fields) > 1 and not fields[0].startswith("#")]

@@ -93,7 +93,7 @@ class Pending:
             raise failure
 
     def correction(self) -> changes.CorrectTimes | None:
-        """New times for what this run recorded while the clock was wrong."""
+        """New times for what was recorded while the clock was wrong."""
         clock = self._folder.clock
         offset, doubted = self._checked
         if abs(clock.offset - offset) < 1 and doubted == bool(clock.doubt):
@@ -102,7 +102,13 @@ class Pending:
         steps, sample_steps = (
             _take_steps(o, clock.correction) for o in (self._visit_offsets, self._sample_offsets)
         )
-        starts = {visit.id: visit.start + steps[visit.id] for visit in self._archive.history.get_many(steps)}
+        history = self._archive.history
+        starts = {visit.id: visit.start + steps[visit.id] for visit in history.get_many(steps)}
+        # Earlier runs left a bound on their error. One that leads into the future was itself wrong.
+        errors = {} if clock.doubt else history.clock_errors()
+        for visit in history.get_many(errors.keys() - steps.keys()):
+            start = visit.start + errors[visit.id]
+            starts[visit.id] = start if start <= clock.now() else visit.start
         samples = {file: parse_name(file)[0].timestamp() + step for file, step in sample_steps.items()}
         for file in samples:
             del self._sample_offsets[file]  # it is about to be renamed

@@ -29,6 +29,11 @@ class Picture(NamedTuple):
         return cls(hashlib.sha256(os.fsencode(path)).hexdigest()[:16], path)
 
     @property
+    def is_ours(self) -> bool:
+        """Made by the app, and so small."""
+        return bool(_OURS.fullmatch(self.path.name))
+
+    @property
     def visit(self) -> str | None:
         """The visit from which it was learned."""
         found = _OURS.fullmatch(self.path.name)

@@ -95,7 +95,8 @@ def clocks(monkeypatch):
 
 
 @pytest.fixture
-def make_bench(clocks, monkeypatch):
+def make_bench(clocks, monkeypatch, tmp_path):
+    monkeypatch.setenv("STATE_DIRECTORY", str(tmp_path / "state"))
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # no test cuts the power
     with ExitStack() as stack:
         yield lambda folder: Bench(folder, clocks, stack)

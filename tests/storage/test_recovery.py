@@ -139,9 +139,10 @@ def test_nothing_is_written_under_the_mount_point_of_an_absent_disk(
     make_bench, tmp_path, monkeypatch, known_from
 ):
     point, disk = tmp_path / "usb stick", tmp_path / "disk"
-    monkeypatch.setenv("STATE_DIRECTORY", str(tmp_path / "state"))
     monkeypatch.setattr(ownership, "FSTAB", tmp_path / "fstab")
-    monkeypatch.setattr(os.path, "ismount", lambda p: str(p) == "/" or (p == point and not disk.exists()))
+    monkeypatch.setattr(
+        os.path, "ismount", lambda p: str(p) == "/" or (str(p) == str(point) and not disk.exists())
+    )
     bench = make_bench(point / "recordings")
     bench.start()
     bench.visit("Ada")

@@ -78,6 +78,7 @@ def test_a_visit_under_a_clock_that_was_never_set_is_kept_for_its_true_time(benc
     bench.stop()
     bench.clocks.wall = real + 120
     bench.start()
+    assert bench.store.history.find()[0].start == pytest.approx(real, abs=1)
     assert (run_for(bench, 6), run_for(bench, 2)) == ([None], [])
 
 

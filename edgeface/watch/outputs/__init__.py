@@ -1,6 +1,5 @@
 """Where events go. Each output imports its library only when it is configured."""
 
-import ctypes
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -8,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from edgeface.common.extras import needs
+from edgeface.common.memory import bound_heaps
 from edgeface.storage import StorageError, Store
 from edgeface.tracking.events import Event
 from edgeface.tracking.scene import Scene
@@ -20,7 +20,6 @@ from edgeface.watch.status import Status
 
 CLOSING_SECONDS = 5.0
 FILE_WAIT = 3.0  # seconds that a slow disk may hold back an event which names a file
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 class Outputs:
@@ -39,7 +38,7 @@ class Outputs:
         extra: Sequence[Output] = (),
     ) -> None:
         if config.storage or config.mqtt or config.page:
-            _bound_the_heaps()
+            bound_heaps()
         for output in self._build(config, live, store, gallery, extra):
             self.all.append(output)
             if store and store.folder:
@@ -119,14 +118,3 @@ class Outputs:
             yield Gpio(config.gpio)
         # When the reader of a pipe goes, the work is over unless some other output has a use for it.
         yield Lines(config.json, on_closed=(lambda: None) if self.all else self._stop.set)
-
-
-def _bound_the_heaps() -> None:
-    """Left alone, glibc puts large blocks on a heap for each thread, and seldom gives them back.
-
-    A frame's blocks do stay there, since mapping them afresh costs a tenth of the loop's time.
-    """
-    with suppress(AttributeError, OSError, TypeError):  # other C libraries
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_MMAP_THRESHOLD, 2 << 20)
-        mallopt(M_TRIM_THRESHOLD, 8 << 20)
