@@ -93,6 +93,9 @@ class Folder:
 
     def save_state(self) -> None:
         self.state.save()
+        self.mirror_state()
+
+    def mirror_state(self) -> None:
         if (copy := self.state.copy()) != self._mirrored:
             self.history.set_setting("state", copy.decode())
             self._mirrored = copy

@@ -92,8 +92,8 @@ class StateFile:
         self._saved = encoded
 
     def copy(self) -> bytes:
-        """For the history. It leaves out what may name someone who is being forgotten."""
-        return msgspec.json.encode(replace(self.value, gallery_edits=[], gallery_problem=None, remarks={}))
+        """For the history. It leaves out the sentences that the next build writes again."""
+        return msgspec.json.encode(replace(self.value, gallery_problem=None, remarks={}))
 
     def slug(self, name: str | None) -> str:
         """Saved before it is used, so that no file has a slug that cannot be traced to its name."""

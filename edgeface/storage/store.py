@@ -242,6 +242,9 @@ class Store:
                 state.remarks = {Picture.at(path).key: remark for path, remark in remarks.items()}
             for name in (*job.remove, *job.rename):
                 self.people.tidy(name)  # a build that was under way may have left its cache
+            # The history's copy goes first, so that the name is gone once the state's file says so.
+            self._folder.mirror_state()
+            state.needs_scrub |= bool(job.remove) and not self.history.flush()
             self._folder.save_state()
 
     def gallery_failed(self, problem: str) -> None:

@@ -160,8 +160,7 @@ class Home:
     def offers(self, visit):
         """Whether each visit or photograph that is offered with this one comes ticked."""
         return {
-            offer["id"]: offer["sure"]
-            for offer in self.ok("GET", f"/api/visits/{visit.id}/naming")["offers"]
+            offer["id"]: offer["sure"] for offer in self.ok("GET", f"/api/visits/{visit.id}/naming")["offers"]
         }
 
     def knows(self, *names):

@@ -31,7 +31,7 @@ def test_a_huge_progressive_jpeg_is_refused_though_it_would_be_decoded_small(tmp
 def test_only_a_jpeg_of_that_size_is_read_where_memory_is_short(tmp_path, monkeypatch):
     monkeypatch.setattr(photographs, "free_memory", lambda: 20e6)
     for name in ("a.jpg", "a.png", "a.webp"):
-        Image.new("RGB", (2600, 1200)).save(tmp_path / name, method=0, compress_level=1)
+        Image.new("RGB", (2560, 1300)).save(tmp_path / name, method=0, compress_level=1)
     assert read(tmp_path / "a.jpg").width == 1280
     for name in ("a.png", "a.webp"):
         with pytest.raises(ImageError, match="10 MB is the limit; send a smaller copy"):

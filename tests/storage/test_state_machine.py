@@ -297,7 +297,6 @@ class World:
                     entry.name, entry.held_picture = None, False
         elif kind == "state":
             (self.bench.folder / "state.json").write_text('{"version": 1, "vie')
-            self.gallery = set()
         else:
             with closing(sqlite3.connect(history)) as connection:
                 index = self.random.choice(("by_start", "by_name", "by_camera"))
