@@ -118,7 +118,7 @@ def _rename(graph: onnx.GraphProto, prefix: str, unchanged: set[str]) -> None:
     for value in (*graph.input, *graph.output, *graph.initializer, *graph.value_info):
         value.name = prefix + value.name
     for node in graph.node:
-        node.ClearField("name")
+        node.name = prefix + (node.name or node.output[0])  # onnxruntime 1.19 fails on fusing unnamed nodes
         for names in node.input, node.output:
             names[:] = [name if name in unchanged else prefix + name for name in names]
         for attribute in node.attribute:
