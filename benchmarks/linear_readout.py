@@ -25,7 +25,7 @@ from edgeface.detection.fitting.subgraphs import compile_proposals
 from edgeface.detection.model import Model
 from edgeface.detection.storage import load_model
 from edgeface.detection.terms import Linear
-from edgeface.detection.verifier import turn
+from edgeface.detection.verifier import mirror
 from edgeface.detector import SHIPPED_MODEL
 from edgeface.images import load_picture
 from edgeface.images.labelled import Picture
@@ -44,11 +44,13 @@ def with_linear_readout(model: Model, pictures: list[Picture], variants: int) ->
     proposals = compile_proposals(model.scan, (verifier.patches, verifier.front_end))
     job = partial(mine, search=search, proposals=proposals, strength=Recipe().augmentation, variants=variants)
     samples = gather("proposals", job, pictures, [0])
-    turned, rough = turn(
+    oriented, rough = mirror(
         verifier.side, mirror_order(verifier.front_end, verifier.patches.size), samples.descriptors
     )
-    odds = LogisticRegression(C=0.1, max_iter=1000).fit(np.hstack([turned, samples.scores]), samples.is_face)
-    yaw = regress(turned[samples.is_face], (np.sign(rough) * samples.yaw[:, None])[samples.is_face])
+    odds = LogisticRegression(C=0.1, max_iter=1000).fit(
+        np.hstack([oriented, samples.scores]), samples.is_face
+    )
+    yaw = regress(oriented[samples.is_face], (np.sign(rough) * samples.yaw[:, None])[samples.is_face])
     # As a machine of one linear view, whose two evidences are the two read-outs.
     weights, linear, same = np.vstack([odds.coef_[:, :-1], yaw.weights.T]), Kernel("linear"), np.eye(2)
     machine = FusedMachine(*((Expansion(linear, vectors, same, np.zeros(2)),) for vectors in (weights, same)))

@@ -1,7 +1,7 @@
 """Count the instructions that a 640x480 frame takes on three emulated Raspberry Pi processors.
 
     uv build --wheel && tests/rigs/arm-python setup dist/*.whl
-    python benchmarks/race_count.py --yunet YUNET.onnx [--min-size PX...] [--pictures PATH...]
+    python benchmarks/race_count.py --yunet YUNET.onnx [--min-size PX...] [--pictures PATH...] [--every N]
 
 edgeface is counted from a YUV420 frame to finished faces. YuNet is counted for its network alone, without
 shrinking, conversion to floats, decoding and suppression, which favours it. Counts are not times.
@@ -36,7 +36,10 @@ Job = Callable[[], object]
 
 def jobs(arguments: argparse.Namespace) -> Iterator[tuple[str, list[Job]]]:
     """Each entrant's name, and its work on each picture."""
-    frames = [ImageOps.fit(load_picture(path), FRAME) for path in find_images(arguments.pictures)]
+    frames = [
+        ImageOps.fit(load_picture(path), FRAME)
+        for path in find_images(arguments.pictures)[:: arguments.every]
+    ]
     for min_size in (None, *arguments.min_size):
         detector = Detector(arguments.model, min_size, threads=1)
         name = "edgeface" if min_size is None else f"edgeface:{min_size:g}"
@@ -80,6 +83,7 @@ def main() -> None:
     parser.add_argument("--yunet", type=Path, required=True, help="YuNet's ONNX file, with a free input size")
     parser.add_argument("--min-size", type=float, nargs="+", default=[], help="besides the default")
     parser.add_argument("--pictures", type=Path, nargs="+", default=[SAMPLE])
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="use every Nth picture")
     parser.add_argument("--cpus", nargs="+", choices=CPUS, default=CPUS)
     parser.add_argument("--model", type=Path, default=SHIPPED_MODEL)
     parser.add_argument("--emulated", action="store_true", help=argparse.SUPPRESS)

@@ -1,9 +1,9 @@
 """Running the detector graph. The runtime knows only its inputs, outputs and metadata."""
 
 import math
-from numbers import Real
+from numbers import Integral, Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from edgeface.common.files import StrPath
 from edgeface.errors import ImageError, ModelError, SettingError
 from edgeface.face import Face
-from edgeface.images import ImageSource, load_pixels, to_grey, to_planes
-from edgeface.images.colour import every
-from edgeface.images.noise import denoise
+from edgeface.images import ImageSource, load_pixels, to_grey
+from edgeface.images.graph_inputs import AnyPixels, picture_inputs
+from edgeface.images.layouts import Channels, Planes, unpack
 from edgeface.images.pixels import MAX_PIXELS, Pixels
 from edgeface.runtime.session import describe, digest, one_line, open_session, read_model
 
@@ -22,14 +22,12 @@ if TYPE_CHECKING:
 
 SHIPPED_MODEL = Path(__file__).parent / "models" / "edgeface.onnx"
 OUTPUTS = ["boxes", "scores", "yaw"]
-FORMAT_1_SMALLEST_FACE = 24
-# A search that reduces the picture this much is cheap beside preparing its RGB. From the first, green
-# stands for luma; from the second, every other row and column is enough.
-COARSE, SPARSE = 2, 3.5
+POSE_OUTPUTS = ["pitch", "roll", "landmarks"]
+UNSTATED_SMALLEST_FACE = 24  # in the models of release 0.1.0
 
 
 class Detector:
-    """Finds faces and their yaw, and with a gallery their names. Threads may share one.
+    """Finds faces with their pose and landmarks, and with a gallery their names. Threads may share one.
 
     Args:
         model: an .onnx file from `edgeface export`, or its bytes; by default the shipped one.
@@ -61,8 +59,9 @@ class Detector:
         names = {value.name for value in (*self._session.get_inputs(), *self._session.get_outputs())}
         if missing := {"image", *OUTPUTS, "edgeface.threshold"} - names - set(self.metadata):
             raise ModelError(f"{self._label}: the detector lacks {', '.join(sorted(missing))}")
-        self._sees_colour = "chroma" in names
-        self._smallest_face = float(self.metadata.get("edgeface.smallest_face", FORMAT_1_SMALLEST_FACE))
+        self._names, self._outputs = names, OUTPUTS + POSE_OUTPUTS * names.issuperset(POSE_OUTPUTS)
+        self._own_threshold = float(self.metadata["edgeface.threshold"])
+        self._smallest_face = float(self.metadata.get("edgeface.smallest_face", UNSTATED_SMALLEST_FACE))
         self._gallery = None if gallery is None else _open_gallery(gallery, threads)
 
     @property
@@ -73,7 +72,7 @@ class Detector:
     @property
     def threshold(self) -> float:
         """The lowest score that `detect` reports."""
-        return float(self.metadata["edgeface.threshold"] if self._threshold is None else self._threshold)
+        return self._own_threshold if self._threshold is None else float(self._threshold)
 
     def detect(
         self,
@@ -83,11 +82,15 @@ class Detector:
         max_size: float | None = None,
         threshold: float | None = None,
         chroma: Pixels | None = None,
+        layout: str | None = None,
+        max_proposals: int | None = None,
     ) -> list[Face]:
         """The faces in a file, a PIL image or a grey, RGB or RGBA array, best first.
 
         The sizes and the threshold replace the detector's own for this call. `chroma` gives a grey picture
         its colour: Cb and Cr as uint8 (2, height, width) at any resolution, such as YUV420's planes.
+        `layout` says how an array's bytes are arranged, such as "BGR" or "NV12". `max_proposals` bounds the
+        time that a crowd takes: only so many of the likeliest places are verified.
         """
         inputs = self._inputs
         if (min_size, max_size, threshold) != (None, None, None):
@@ -96,30 +99,42 @@ class Detector:
                 self._max_size if max_size is None else max_size,
                 self._threshold if threshold is None else threshold,
             )
-        pixels = load_pixels(image)
-        coloured = self._sees_colour and not (isinstance(pixels, np.ndarray) and pixels.ndim == 2)
-        reduction = coloured * float(inputs.get("min_size", 0)) / self._smallest_face
-        if halved := reduction >= SPARSE:
-            sizes = inputs.keys() - {"threshold"}
-            inputs = inputs | {name: np.array(float(inputs[name]) / 2, np.float32) for name in sizes}
-        seen = every(2, pixels) if halved else pixels
-        grey, own_chroma = to_planes(seen, reduction >= COARSE) if coloured else (to_grey(seen), None)
+        pixels: AnyPixels = load_pixels(image) if layout is None else unpack(cast(Pixels, image), layout)
+        inputs = inputs | picture_inputs(pixels, self._names)
+        height, width = inputs["image"].shape[:2]
         if (least := inputs.get("min_size", inputs.get("max_size"))) is not None:
-            _check_work(grey, float(least), self._smallest_face)
-        chroma = own_chroma if chroma is None else _checked_chroma(chroma)
-        if chroma is not None and self._sees_colour:
-            inputs = {**inputs, "chroma": chroma}
-        inputs = {**inputs, "image": denoise(grey) if self._sees_colour else grey}
+            _check_work(width, height, float(least), self._smallest_face)
+        if chroma is not None:
+            inputs["chroma"] = _checked_chroma(chroma)
+        if max_proposals is not None:
+            if not isinstance(max_proposals, Integral) or max_proposals < 1:
+                raise SettingError(f"max_proposals must be a whole number above zero, not {max_proposals!r}")
+            inputs["max_proposals"] = np.array(min(max_proposals, 10**9), np.float32)
         try:
-            boxes, scores, yaws = self._session.run(OUTPUTS, inputs)
+            results = self._session.run(
+                self._outputs, {name: inputs[name] for name in inputs.keys() & self._names}
+            )
         except Exception as error:  # onnxruntime's errors share no narrower base
-            height, width = grey.shape
             raise ModelError(f"{self._label} failed on {width}x{height} pixels: {one_line(error)}") from error
-        boxes = 2 * boxes if halved else boxes
-        faces = list(map(Face, map(tuple, boxes.tolist()), scores.tolist(), yaws.tolist()))
+        faces = list(map(_face, *(result.tolist() for result in results)))
         if not faces or self._gallery is None:
             return faces
-        return self._gallery.identify(to_grey(pixels) if reduction >= COARSE else grey, faces)
+        if isinstance(pixels, Planes | Channels):
+            pixels = pixels.luma if isinstance(pixels, Planes) else pixels.picture()
+        return self._gallery.identify(to_grey(pixels), faces)
+
+
+def _face(
+    box: Any,
+    score: float,
+    yaw: float,
+    pitch: float | None = None,
+    roll: float | None = None,
+    points: Any = None,
+) -> Face:
+    return Face(
+        tuple(box), score, yaw, landmarks=points and tuple(map(tuple, points)), pitch=pitch, roll=roll
+    )
 
 
 def graph_settings(
@@ -148,11 +163,10 @@ def _checked_chroma(chroma: Pixels) -> Pixels:
     return np.ascontiguousarray(given)
 
 
-def _check_work(grey: Pixels, size: float, smallest_face: float) -> None:
+def _check_work(width: int, height: int, size: float, smallest_face: float) -> None:
     """Looking for smaller faces enlarges the picture, at most twice; the pixel limit covers that."""
-    if grey.size * min(smallest_face / size, 2) ** 2 > MAX_PIXELS:
-        height, width = grey.shape
-        enough = math.ceil(smallest_face * math.sqrt(grey.size / MAX_PIXELS))
+    if width * height * min(smallest_face / size, 2) ** 2 > MAX_PIXELS:
+        enough = math.ceil(smallest_face * math.sqrt(width * height / MAX_PIXELS))
         raise SettingError(
             f"{width}x{height} pixels need a min_size and max_size of at least {enough}, not {size:g}"
         )

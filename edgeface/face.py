@@ -7,6 +7,10 @@ Direction = Literal["left", "front", "right"]
 
 # Halfway from a frontal view to a three-quarter one.
 FRONT_DEGREES = 22.5
+# The landmarks' names in a table. Number 1 is the one on the picture's left.
+LANDMARK_COLUMNS = tuple(
+    f"{name}_{axis}" for name in ("eye1", "eye2", "nose", "mouth1", "mouth2") for axis in "xy"
+)
 
 
 class Match(NamedTuple):

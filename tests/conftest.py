@@ -32,6 +32,12 @@ def format_1():
 
 
 @pytest.fixture(scope="session")
+def format_2(format_1):
+    """The folder of the first detector and filters that were written at format 2."""
+    return format_1.with_name("format-2")
+
+
+@pytest.fixture(scope="session")
 def detector():
     return Detector()
 

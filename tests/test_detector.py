@@ -9,7 +9,7 @@ from PIL import Image
 from edgeface import Detector, Face, Match
 from edgeface.device.profiling import profile_stages
 from edgeface.errors import SettingError
-from edgeface.images import load_grey, to_planes
+from edgeface.images import load_grey
 
 
 def portrait(rgb, face, height, margin):
@@ -167,10 +167,10 @@ def test_the_json_form_stays_inside_the_picture_and_keeps_scores_apart():
 
 def test_the_profile_counts_windows_down_to_the_faces(detector, rgb):
     grey = load_grey(rgb)
-    profile = profile_stages(None, [to_planes(rgb)] * 17 + [(np.zeros_like(grey), None)] * 3)
+    profile = profile_stages(None, [rgb] * 17 + [np.zeros_like(grey)] * 3)
     alive = list(profile.alive.values())
     assert list(profile.seconds) == json.loads(detector.metadata["edgeface.stages"])
     assert all(seconds > 0 for seconds in profile.seconds.values())
     assert alive == sorted(alive, reverse=True) and alive[0] > 100 * alive[-1]
     assert alive[-1] == pytest.approx(3 * 17 / 20)
-    assert next(iter(profile_stages(None, [(grey, None)], min_size=48).alive.values())) < alive[0] / 2
+    assert next(iter(profile_stages(None, [grey], min_size=48).alive.values())) < alive[0] / 2

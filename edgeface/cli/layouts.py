@@ -6,14 +6,29 @@ import json
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from edgeface.common.spreadsheet import to_cell
 from edgeface.common.text import printable
-from edgeface.face import Face
+from edgeface.face import LANDMARK_COLUMNS, Face
 
-CSV_COLUMNS = ("file", "x", "y", "width", "height", "score", "yaw", "direction", "name", "position")
+CSV_COLUMNS = (
+    "file",
+    "x",
+    "y",
+    "width",
+    "height",
+    "score",
+    "yaw",
+    "direction",
+    "name",
+    "position",
+    "pitch",
+    "roll",
+    *LANDMARK_COLUMNS,
+)
 _TABLE_ROW = "{:>5} {:>5} {:>5} {:>6}  {:>5} {:>4}  {:<9}  {}\n"
 
 
@@ -62,7 +77,10 @@ def _csv(result: Result) -> bytes:
     rows = []
     for face in map(Face.as_dict, result.faces):
         name = to_cell(face["name"] or "")
-        rows.append((file, *face["box"], face["score"], face["yaw"], face["direction"], name, position))
+        pose = face["pitch"], face["roll"], *chain(*face["landmarks"] or [[None] * len(LANDMARK_COLUMNS)])
+        rows.append(
+            (file, *face["box"], face["score"], face["yaw"], face["direction"], name, position, *pose)
+        )
     return _csv_rows(rows)
 
 

@@ -1,5 +1,6 @@
 """`edgeface train`"""
 
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -44,6 +45,7 @@ def command(data: Path, output: Path, recipe: str, base: str | None, nobody: boo
         from edgeface.detector import SHIPPED_MODEL
         from edgeface.graphs import store
         from edgeface.runtime.overwriting import check_output
+        from edgeface.runtime.session import digest
         from edgeface.training.adapt import adapt
         from edgeface.training.recipe import read_recipe
         from edgeface.training.train import train
@@ -54,6 +56,7 @@ def command(data: Path, output: Path, recipe: str, base: str | None, nobody: boo
         if base is None:
             train(read_pictures(data, nobody), settings, output)
         else:
-            model = load_model(SHIPPED_MODEL if base == "shipped" else Path(base))
-            store.save(adapt(model, data, settings, nobody), output)
+            parent = SHIPPED_MODEL if base == "shipped" else Path(base)
+            adapted = adapt(load_model(parent), data, settings, nobody)
+            store.save(replace(adapted, name=None, parent=digest(parent.read_bytes())), output)
     click.echo(f"Wrote {output}. Next: edgeface export {output} -o {output.with_suffix('.onnx')}", err=True)

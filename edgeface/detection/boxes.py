@@ -5,18 +5,18 @@ from numpy.typing import NDArray
 from spox import Var
 
 from edgeface.common.arrays import Floats
-from edgeface.detection.terms import floats, mix, pick
+from edgeface.detection.terms import floats, mix, pick, whole
 from edgeface.graphs.opset import op
 
 
-def enclose(boxes: Floats, turns: Floats) -> Floats:
+def enclose(boxes: Floats, rotations: Floats) -> Floats:
     """The upright boxes around rolled faces, which are taken for ellipses."""
     sizes = boxes[:, 2:]
-    return np.hstack([boxes[:, :2], np.hypot(sizes * turns[:, :1], sizes[:, ::-1] * turns[:, 1:])])
+    return np.hstack([boxes[:, :2], np.hypot(sizes * rotations[:, :1], sizes[:, ::-1] * rotations[:, 1:])])
 
 
-def enclose_graph(boxes: Var, turns: Var) -> Var:
-    products = op.mul(pick(boxes, 2, 3, 3, 2), pick(turns, 0, 1, 0, 1))
+def enclose_graph(boxes: Var, rotations: Var) -> Var:
+    products = op.mul(pick(boxes, 2, 3, 3, 2), pick(rotations, 0, 1, 0, 1))
     sizes = op.sqrt(mix(op.mul(products, products), [[1, 0], [1, 0], [0, 1], [0, 1]]))
     return op.concat([pick(boxes, 0, 1), sizes], axis=1)
 
@@ -35,12 +35,12 @@ def suppress(boxes: Floats, scores: Floats, overlap: float) -> NDArray[np.intp]:
     return np.array(kept, np.intp)
 
 
-def suppress_graph(boxes: Var, scores: Var, overlap: float) -> Var:
-    """`scores` is (n, 1). There is no cap on how many are kept."""
+def suppress_graph(boxes: Var, scores: Var, overlap: float, most: Var | None = None) -> Var:
+    """`scores` is (n, 1). Only the `most` best are kept."""
     chosen = op.non_max_suppression(
         op.unsqueeze(boxes, op.const([0])),
         op.reshape(scores, op.const([1, 1, -1])),
-        op.const([2**31 - 1]),
+        op.const([2**31 - 1]) if most is None else op.reshape(whole(most), op.const([1])),
         floats([overlap]),
         center_point_box=1,
     )
@@ -53,7 +53,7 @@ _GRID = 16
 
 def clip(boxes: Floats, image: NDArray[np.uint8]) -> Floats:
     """x, y, width and height of the part of each box that lies inside the picture."""
-    limit = np.array(image.shape[::-1], np.float32)
+    limit = np.array(image.shape[1::-1], np.float32)
     low, high = (
         np.round(_GRID * np.clip(boxes[:, :2] + half, 0, limit))
         for half in (-boxes[:, 2:] / 2, boxes[:, 2:] / 2)
@@ -62,6 +62,8 @@ def clip(boxes: Floats, image: NDArray[np.uint8]) -> Floats:
 
 
 def clip_graph(boxes: Var, image: Var) -> Var:
-    limit = mix(op.cast(op.shape(image), to=np.float32), _GRID * np.array([[0, 1, 0, 1], [1, 0, 1, 0]]))
+    limit = mix(
+        op.cast(op.shape(image, end=2), to=np.float32), _GRID * np.array([[0, 1, 0, 1], [1, 0, 1, 0]])
+    )
     corners = mix(boxes, _GRID * np.kron([[1, 1], [-0.5, 0.5]], np.eye(2)))
     return mix(op.round(op.min([op.relu(corners), limit])), np.kron([[1, -1], [0, 1]], np.eye(2)) / _GRID)

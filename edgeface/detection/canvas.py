@@ -1,4 +1,4 @@
-"""A search of every octave, for filters that know one octave of face heights, as those of format 1 do.
+"""A search of every octave, for filters that know one octave of face heights, as those of release 0.1.0 do.
 
 The levels are packed into one canvas, so that each filter runs once a picture. The first lies at the top
 left; its halvings stand in a row below it.
@@ -6,8 +6,10 @@ left; its halvings stand in a row below it.
 
 import math
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 from spox import Var
 
 from edgeface.common.arrays import Floats
@@ -20,6 +22,7 @@ from edgeface.detection.features import (
     logarithm,
     logarithm_graph,
 )
+from edgeface.detection.sampling import Picture, float_planes, float_planes_graph
 from edgeface.detection.terms import column, floats, mix, whole
 from edgeface.detection.windows import Grid, Searched, Shapes, windows, windows_graph
 from edgeface.graphs.opset import op
@@ -35,9 +38,11 @@ class CanvasSearch:
     front_end: FilterBank  # sees the canvas halved
     grid: Grid
 
-    def run(self, planes: Planes[Floats], limits: pyramid.Limits[float]) -> Searched[Floats]:
+    inputs: ClassVar[tuple[str, ...]] = ()
+
+    def run(self, picture: Picture[NDArray[Any]], limits: pyramid.Limits[float]) -> Searched[Floats]:
         scale = np.float32(min(self.sizes.smallest_face / limits.min_size, self.sizes.max_enlargement))
-        grey, due = pyramid.shrink(planes.grey, scale)
+        grey, due = pyramid.shrink(float_planes(picture).grey, scale)
         before = np.array(grey.shape[2:], np.float32)
         after = np.maximum(np.round(before * due), 1)
         excess = 2 * pyramid.NUDGE / self.sizes.largest_face * scale * pyramid.tallest(self.sizes, limits)
@@ -54,10 +59,10 @@ class CanvasSearch:
         maps = filter_maps(self.front_end.layers, logarithm(pyramid.pool(canvas), self.front_end.knee), None)
         return Searched(canvas, Planes(canvas), windows(self.grid, maps), to_picture)
 
-    def run_graph(self, planes: Planes[Var], limits: pyramid.Limits[Var]) -> Searched[Var]:
+    def run_graph(self, picture: Picture[Var], limits: pyramid.Limits[Var]) -> Searched[Var]:
         wanted = op.div(floats([self.sizes.smallest_face]), limits.min_size)
         scale = op.min([wanted, floats(self.sizes.max_enlargement)])
-        grey, due = pyramid.shrink_graph(planes.grey, scale)
+        grey, due = pyramid.shrink_graph(float_planes_graph(picture).grey, scale)
         before = op.cast(op.shape(grey, start=2), to=np.float32)
         after = op.max([op.round(op.mul(before, due)), floats(1)])
         grey = op.resize(grey, sizes=op.concat([op.const([1, 1]), whole(after)], axis=0), mode="linear")

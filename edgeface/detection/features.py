@@ -1,7 +1,7 @@
 """Front ends: grey levels to the descriptors on which the kernel machines decide."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -38,7 +38,7 @@ class ChromaFilters:
     padding: int
 
 
-@Stored("layer")
+@Stored("layer", keys={"scales": "units"})
 @dataclass(frozen=True)
 class Layer:
     """A bank of rectified filters."""
@@ -49,7 +49,7 @@ class Layer:
     padding: int
     overhang: int = 0  # more padding below and to the right
     chroma: ChromaFilters | None = None  # their responses are added before rectifying
-    units: Units | None = None  # if the filters are int8; any chroma filters then have the others' geometry
+    scales: Units | None = None  # if the filters are int8; any chroma filters then have the others' geometry
 
 
 @Stored("filter_bank")
@@ -76,6 +76,17 @@ class GreyPixels:
 FrontEnd = FilterBank | GreyPixels
 
 
+def float_layer(layer: Layer) -> Layer:
+    """The same layer with float filters."""
+    if not layer.scales:
+        return layer
+    scales = layer.scales.filters[:, None, None, None]
+    chroma = layer.chroma and replace(
+        layer.chroma, filters=layer.chroma.filters * scales * np.float32(layer.scales.inputs)
+    )
+    return replace(layer, filters=layer.filters * scales, chroma=chroma, scales=None)
+
+
 def logarithm(grey: Floats, knee: float) -> Floats:
     return np.log(1 + grey / np.float32(knee))
 
@@ -87,11 +98,13 @@ def logarithm_graph(grey: Var, knee: float) -> Var:
 def filter_maps(layers: Sequence[Layer], maps: Floats, chroma: Floats | None) -> Floats:
     """Maps (n, channels, rows, columns) through each layer in turn."""
     for layer in layers:
-        units = layer.units
-        sums = _correlate(integers.to_bytes(maps, units.inputs) if units else maps, layer, layer.overhang)
+        scales = layer.scales
+        sums = _correlate(integers.quantize(maps, scales.inputs) if scales else maps, layer, layer.overhang)
         if layer.chroma and chroma is not None:
-            sums += _correlate(chroma, layer.chroma)
-        responses = integers.respond(sums, layer.bias, units) if units else np.maximum(sums + layer.bias, 0)
+            sums += _correlate(np.rint(chroma) if scales else chroma, layer.chroma)
+        responses = (
+            integers.requantize(sums, layer.bias, scales) if scales else np.maximum(sums + layer.bias, 0)
+        )
         maps = responses.transpose(0, 3, 1, 2)
     return np.asarray(maps, np.float32)
 
@@ -104,8 +117,8 @@ def _correlate(maps: Floats, bank: Layer | ChromaFilters, overhang: int = 0) -> 
 
 def filter_maps_graph(layers: Sequence[Layer], maps: Var, chroma: Var | None) -> Var:
     for layer in layers:
-        if layer.units:
-            maps = _integer_maps_graph(layer, layer.units, maps, chroma)
+        if layer.scales:
+            maps = _integer_maps_graph(layer, layer.scales, maps, chroma, bool(layers[0].scales))
             continue
         maps = _correlate_graph(maps, layer, constant(layer.bias), layer.overhang)
         if layer.chroma and chroma is not None:
@@ -114,26 +127,34 @@ def filter_maps_graph(layers: Sequence[Layer], maps: Var, chroma: Var | None) ->
     return maps
 
 
-def _integer_maps_graph(layer: Layer, units: Units, maps: Var, chroma: Var | None) -> Var:
+def _integer_maps_graph(layer: Layer, scales: Units, maps: Var, chroma: Var | None, all_int8: bool) -> Var:
     filters = layer.filters
     if layer.chroma and chroma is not None:  # bytes have no sign, so it joins the maps once for each
-        signed = (op.mul(chroma, constant(sign * units.inputs)) for sign in (1, -1))
-        maps = op.concat([maps, *signed], axis=1)
+        signed = op.concat([chroma, op.neg(chroma)], axis=1)
+        if all_int8:
+            both = op.concat(
+                [integers.quantize_graph(maps, scales.inputs), integers.quantize_graph(signed, 1)], axis=1
+            )
+            maps = integers.dequantize_graph(both, scales.inputs)
+        else:  # onnxruntime would quantize the filters of a float layer that lay between two conversions
+            maps = op.concat([maps, op.mul(signed, constant(scales.inputs))], axis=1)
         filters = np.hstack([filters, layer.chroma.filters, -layer.chroma.filters])
-    return integers.filter_graph(maps, filters, layer.bias, units, **_geometry(layer, layer.overhang))
+    return integers.filter_graph(maps, filters, layer.bias, scales, **_geometry(layer, layer.overhang))
 
 
 def as_bytes_graph(maps: Var, layer: Layer, use: Callable[[Var], Var]) -> Var:
     """Rearrange a layer's maps, as bytes where it has made bytes."""
-    if not layer.units:
+    if not layer.scales:
         return use(maps)
-    step = layer.units.outputs
-    return integers.from_bytes_graph(use(integers.to_bytes_graph(maps, step)), step)
+    step = layer.scales.outputs
+    return integers.dequantize_graph(use(integers.quantize_graph(maps, step)), step)
 
 
 def shape_graph(maps: Var, layer: Layer, start: int = 0) -> Var:
     """Of a layer's maps, without making floats of its bytes."""
-    return op.shape(integers.to_bytes_graph(maps, layer.units.outputs) if layer.units else maps, start=start)
+    return op.shape(
+        integers.quantize_graph(maps, layer.scales.outputs) if layer.scales else maps, start=start
+    )
 
 
 def _correlate_graph(

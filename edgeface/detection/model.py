@@ -1,7 +1,6 @@
 """The whole detector: its parameters, the numpy reference, and the graph that must agree with it."""
 
 import json
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,28 +10,27 @@ from spox import Optional, Tensor, Var, argument
 
 from edgeface.common.arrays import Floats
 from edgeface.detection import reporting, rescoring, scan, verifier
-from edgeface.detection.features import Planes, describe, describe_graph
+from edgeface.detection.features import describe, describe_graph
 from edgeface.detection.migrations import detector_1_to_2
-from edgeface.detection.one_pass import OnePassSearch
 from edgeface.detection.pyramid import NO_LIMIT, Limits, default_min_size, default_min_size_graph
 from edgeface.detection.reporting import Found, Reporting
 from edgeface.detection.rescoring import Rescoring
-from edgeface.detection.scan import Scan, Search
+from edgeface.detection.sampling import Picture
+from edgeface.detection.scan import Scan
 from edgeface.detection.stages import Stages
-from edgeface.detection.terms import floats
+from edgeface.detection.terms import floats, given_or
 from edgeface.detection.verifier import Verifier
 from edgeface.graphs.constants import share_constants
-from edgeface.graphs.opset import build, op
+from edgeface.graphs.opset import build, op, unknown_ranks
 from edgeface.graphs.parts import Stored
-from edgeface.images.noise import denoise
 
-NEUTRAL = 128  # the chroma of grey
+LIMITS = ("min_size", "max_size", "threshold", "max_proposals")  # optional inputs of every graph
 
 
 @Stored("prototypes")
 @dataclass(frozen=True)
 class Prototypes:
-    """Means of many turned descriptors. They stand in for the training data when a model is adapted."""
+    """Means of many oriented descriptors. They stand in for the training data when a model is adapted."""
 
     faces: Floats  # (m, d)
     others: Floats  # (m, d)
@@ -48,26 +46,12 @@ class Model:
     threshold: float  # the default
     prototypes: Prototypes
     recipe: str  # JSON
-
-
-def as_shown(search: Search, grey: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """What `Detector` gives a graph with this search."""
-    return denoise(grey) if isinstance(search, OnePassSearch) else grey
-
-
-def float_planes(image: NDArray[np.uint8], chroma: NDArray[np.uint8] | None = None) -> Planes[Floats]:
-    """`chroma` (2, any, any) holds Cb and Cr."""
-    colour = np.zeros((2, 1, 1), np.float32) if chroma is None else chroma.astype(np.float32) - NEUTRAL
-    return Planes(image.astype(np.float32)[None, None], colour[None])
-
-
-def float_planes_graph(image: Var, chroma: Var) -> Planes[Var]:
-    grey = op.cast(op.unsqueeze(image, op.const([0, 1])), to=np.float32)
-    return Planes(grey, op.sub(op.cast(op.unsqueeze(chroma, op.const([0])), to=np.float32), floats(NEUTRAL)))
+    name: str | None = None  # its owner's, from `edgeface export --name`
+    parent: str | None = None  # the digest of the file that it was adapted from
 
 
 def shorter_side_graph(image: Var) -> Var:
-    return op.reduce_min(op.cast(op.shape(image), to=np.float32), keepdims=0)
+    return op.reduce_min(op.cast(op.shape(image, end=2), to=np.float32), keepdims=0)
 
 
 def detect(
@@ -77,19 +61,25 @@ def detect(
     max_size: float = NO_LIMIT,
     threshold: float | None = None,
     chroma: NDArray[np.uint8] | None = None,
+    channels: NDArray[np.int32] | None = None,
+    max_proposals: int | None = None,
 ) -> Found[Floats]:
-    """The numpy reference."""
+    """The numpy reference. Its arguments are the graph's inputs."""
     search, judges = model.scan.search, model.verifier
-    min_size = default_min_size(search.sizes, min(image.shape), max_size) if min_size is None else min_size
-    limits = Limits(min_size, max_size, float(min(image.shape)))
-    searched = search.run(float_planes(image, chroma), limits)
+    min_size = (
+        default_min_size(search.sizes, min(image.shape[:2]), max_size) if min_size is None else min_size
+    )
+    limits = Limits(min_size, max_size, float(min(image.shape[:2])))
+    searched = search.run(Picture(image, chroma, channels), limits)
     alive = searched.windows
     for stage in model.scan.stages:
         alive, scores = scan.reject(stage, alive)
-    places, scores = scan.propose(model.scan, searched, alive, scores)
+    places, scores = scan.propose(model.scan, searched, alive, scores, max_proposals)
     verdicts = verifier.judge(
         judges, describe(judges.front_end, judges.patches.cut(searched.planes, places)), scores
     )
+    if verdicts.pose is not None:
+        verdicts = verdicts._replace(pose=verifier.pose_in_picture(places, verdicts.pose))
     corrected = verifier.correct(places, verdicts.moves)
     whole = corrected._replace(boxes=searched.to_picture(corrected.boxes, places.boxes))
     candidates = reporting.choose(model.reporting, whole, verdicts)
@@ -101,20 +91,15 @@ def detect(
 
 
 def detect_graph(model: Model, metadata: dict[str, str]) -> onnx.ModelProto:
-    image = argument(Tensor(np.uint8, ("height", "width")))
-    options = {
-        name: argument(Optional(Tensor(np.float32, ()))) for name in ("min_size", "max_size", "threshold")
-    }
     search, judges, stages = model.scan.search, model.verifier, Stages()
+    inputs, given = _picture_inputs(search.inputs)
+    options = {name: argument(Optional(Tensor(np.float32, ()))) for name in LIMITS}
+    image = given.image
 
-    side, max_size = shorter_side_graph(image), _given_or(options["max_size"], lambda: floats(NO_LIMIT))
-    min_size = _given_or(options["min_size"], lambda: default_min_size_graph(search.sizes, side, max_size))
-    chroma = op.const(np.full((2, 1, 1), NEUTRAL, np.uint8))
-    if isinstance(search, OnePassSearch):
-        options["chroma"] = argument(Optional(Tensor(np.uint8, (2, None, None))))
-        chroma = _given_or(options["chroma"], lambda: chroma)
+    side, max_size = shorter_side_graph(image), given_or(options["max_size"], lambda: floats(NO_LIMIT))
+    min_size = given_or(options["min_size"], lambda: default_min_size_graph(search.sizes, side, max_size))
     limits = Limits(min_size, max_size, side)
-    searched = search.run_graph(float_planes_graph(image, chroma), limits)
+    searched = search.run_graph(given, limits)
     stages.end("pyramid", [searched.scaled])
 
     alive = searched.windows
@@ -123,16 +108,19 @@ def detect_graph(model: Model, metadata: dict[str, str]) -> onnx.ModelProto:
         alive, scores = scan.reject_graph(stage, alive)
         name = f"reduced_set_{number}"
         stages.end(name, [*alive, scores], alive=(name, alive.descriptors))
-    places, scores = scan.propose_graph(model.scan, searched, alive, scores)
+    most = given_or(options["max_proposals"], lambda: floats(NO_LIMIT))
+    places, scores = scan.propose_graph(model.scan, searched, alive, scores, most)
     stages.end("proposals", [*places, scores], alive=("proposals", scores))
 
     patches = judges.patches.cut_graph(searched.planes, places)
-    stages.end("patches", [plane for plane in patches if plane is not None])
+    stages.end("patches", patches)
     descriptors = describe_graph(judges.front_end, patches)
     stages.end("verifier_filters", [descriptors])
     verdicts = verifier.judge_graph(judges, descriptors, scores)
     stages.end("fused_machine", verdicts)
 
+    if verdicts.pose is not None:
+        verdicts = verdicts._replace(pose=verifier.pose_in_picture_graph(places, verdicts.pose))
     corrected = verifier.correct_graph(places, verdicts.moves)
     whole = corrected._replace(boxes=searched.to_picture(corrected.boxes, places.boxes))
     candidates = reporting.choose_graph(model.reporting, whole, verdicts)
@@ -145,11 +133,12 @@ def detect_graph(model: Model, metadata: dict[str, str]) -> onnx.ModelProto:
             model.rescoring, judges, searched.planes, again, candidates, doubtful
         )
         stages.end("rescoring", candidates)
-    threshold = _given_or(options["threshold"], lambda: floats(model.threshold))
+    threshold = given_or(options["threshold"], lambda: floats(model.threshold))
     found = reporting.report_graph(model.reporting, image, candidates, limits, threshold)
     stages.end("faces", found, alive=("faces", found.boxes))
 
-    proto = build({"image": image, **options}, found._asdict() | stages.markers)
+    outputs = {name: value for name, value in found._asdict().items() if value is not None}
+    proto = build({"image": inputs.pop("image")} | options | inputs, outputs | stages.markers)
     alive_nodes = stages.name_nodes(proto.graph)
     share_constants(proto.graph)
     described = {
@@ -159,14 +148,19 @@ def detect_graph(model: Model, metadata: dict[str, str]) -> onnx.ModelProto:
         "edgeface.stages": json.dumps(stages.names),
         "edgeface.alive": json.dumps(alive_nodes),
     }
+    described |= {f"edgeface.{key}": text for key in ("name", "parent") if (text := getattr(model, key))}
     onnx.helper.set_model_props(proto, metadata | described)
     return proto
 
 
-def _given_or(option: Var, default: Callable[[], Var]) -> Var:
-    """An initializer as default would print a warning at every load."""
-    return op.if_(
-        op.optional_has_element(option),
-        then_branch=lambda: [op.optional_get_element(option)],
-        else_branch=lambda: [op.identity(default())],
-    )[0]
+def _picture_inputs(names: tuple[str, ...]) -> tuple[dict[str, Var], Picture[Var]]:
+    """`image` and the named inputs, and the picture that they make."""
+    types = {"chroma": Tensor(np.uint8, (2, None, None)), "channels": Tensor(np.int32, (3,))}
+    inputs = {name: argument(Optional(types[name])) for name in names}
+    if "channels" not in names:
+        image = argument(Tensor(np.uint8, ("height", "width")))
+        return {"image": image} | inputs, Picture(image, **inputs)
+    # It has two axes or three, and ONNX lets only an optional input leave that open.
+    image = argument(Optional(Tensor(np.uint8)))
+    with unknown_ranks():
+        return {"image": image} | inputs, Picture(op.optional_get_element(image), **inputs)

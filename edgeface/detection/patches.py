@@ -1,15 +1,20 @@
 """Cut a square around each proposal, for the verifier."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.ndimage import map_coordinates
 from spox import Var
 
 from edgeface.common.arrays import Floats
+from edgeface.detection import sampling
 from edgeface.detection.features import Planes, Value
 from edgeface.detection.pyramid import interpolate
+from edgeface.detection.sampling import Sampler
 from edgeface.detection.terms import floats, mix, pick
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
@@ -18,25 +23,84 @@ from edgeface.kernels.expansion import constant
 
 class Places(NamedTuple, Generic[Value]):
     boxes: Value  # (n, 4) centre, width and height, as if the face were not rolled
-    turns: Value  # (n, 2) cosine and sine of the clockwise roll
+    rotations: Value  # (n, 2) cosine and sine of the clockwise roll
+
+
+_FINE = 256  # a patch's centre and axes are multiples of so small a part of a pixel, so its points are exact
+
+
+@Stored("sampled_patches")
+@dataclass(frozen=True)
+class SampledPatches:
+    """Squares that roll with the face, each pixel the picture's nearest. Black beyond the picture."""
+
+    size: int  # of a patch, in pixels
+    context: float  # a patch's side in face heights
+    chroma_margin: int | None  # chroma is read at every other pixel, within this margin; None for grey alone
+
+    def _tables(self, margin: int = 0, stride: int = 1) -> Floats:
+        """(2, 4, points): what a patch's centre and axis, in fine units, add to each point's x and y."""
+        part = slice(margin, self.size - margin, stride)
+        down, right = (np.indices((self.size,) * 2) - (self.size - 1) / 2)[:, part, part].reshape(2, -1)
+        zero, one = np.zeros_like(down), np.ones_like(down)
+        return np.array([[one, zero, right, -down], [zero, one, down, right]], np.float32) / np.float32(_FINE)
+
+    def cut(self, source: Sampler[NDArray[Any]], places: Places[Floats]) -> Planes[Floats]:
+        axes = places.boxes[:, 3:] * places.rotations * np.float32(self.context / self.size)
+        terms = np.rint(np.hstack([places.boxes[:, :2], axes]) * np.float32(_FINE))
+
+        def sample(read: Callable[..., Floats], tables: Floats) -> Floats:
+            points = terms @ tables
+            held = sampling.hold(source, *points)
+            return np.asarray(read(source, held) * (points == held).all(axis=0).ravel(), np.float32)
+
+        grey = sampling.tone(source.tones, sample(sampling.luma, self._tables())).reshape(
+            -1, 1, self.size, self.size
+        )
+        if self.chroma_margin is None:
+            return Planes(grey)
+        side = math.isqrt((tables := self._tables(self.chroma_margin, 2)).shape[2])
+        return Planes(grey, sample(sampling.chroma, tables).reshape(2, -1, side, side).swapaxes(0, 1))
+
+    def cut_graph(self, source: Sampler[Var], places: Places[Var]) -> Planes[Var]:
+        axes = op.mul(op.mul(pick(places.boxes, 3), places.rotations), floats(self.context / self.size))
+        terms = op.round(op.mul(op.concat([pick(places.boxes, 0, 1), axes], axis=1), floats(_FINE)))
+
+        def sample(read: Callable[..., Var], tables: Floats) -> Var:
+            points = [op.matmul(terms, constant(table)) for table in tables]
+            held = sampling.hold_graph(source, *points)
+            inside = op.cast(op.and_(*map(op.equal, points, held)), to=np.float32)
+            return op.mul(read(source, held), op.reshape(inside, op.const([-1])))
+
+        grey = sampling.tone_graph(source.tones, sample(sampling.luma_graph, self._tables()))
+        grey = op.reshape(grey, op.const([-1, 1, self.size, self.size]))
+        if self.chroma_margin is None:
+            return Planes(grey)
+        side = math.isqrt((tables := self._tables(self.chroma_margin, 2)).shape[2])
+        chroma = op.reshape(sample(sampling.chroma_graph, tables), op.const([2, -1, side, side]))
+        return Planes(grey, op.transpose(chroma, perm=[1, 0, 2, 3]))
 
 
 @Stored("upright_patches")
 @dataclass(frozen=True)
 class UprightPatches:
-    """Squares that turn with the face, so the verifier meets no rolled head. Black beyond the picture."""
+    """Squares that roll with the face, interpolated from a grey picture. Black beyond the picture."""
 
     size: int  # of a patch, in pixels
     context: float  # a patch's side in face heights
     chroma_size: int  # 0 for grey alone
 
     def cut(self, planes: Planes[Floats], places: Places[Floats]) -> Planes[Floats]:
-        centres, heights, turns = places.boxes[:, :2] @ [1, 1j], places.boxes[:, 3], places.turns @ [1, 1j]
+        centres, heights, rotations = (
+            places.boxes[:, :2] @ [1, 1j],
+            places.boxes[:, 3],
+            places.rotations @ [1, 1j],
+        )
         height, width = planes.grey.shape[2:]
 
         def sample(whole: Floats, size: int) -> Floats:
             steps = (np.arange(size) + 0.5) / size - 0.5
-            offsets = np.multiply.outer(self.context * heights * turns, steps + 1j * steps[:, None])
+            offsets = np.multiply.outer(self.context * heights * rotations, steps + 1j * steps[:, None])
             points = centres[:, None, None] + offsets
             at = [points.imag * whole.shape[2] / height - 0.5, points.real * whole.shape[3] / width - 0.5]
             return np.stack(
@@ -50,7 +114,7 @@ class UprightPatches:
 
     def cut_graph(self, planes: Planes[Var], places: Places[Var]) -> Planes[Var]:
         # GridSample counts from -1 to 1 along each side. One product then gives every point of every patch.
-        axes = op.mul(pick(places.boxes, 3), places.turns)
+        axes = op.mul(pick(places.boxes, 3), places.rotations)
         sides = op.gather(op.cast(op.shape(planes.grey), to=np.float32), op.const([3, 2, 3, 2, 2, 3]))
         terms = op.div(op.concat([pick(places.boxes, 0, 1), axes, axes], axis=1), sides)
 
@@ -105,4 +169,4 @@ class CanvasPatches:
         )
 
 
-Cutting = UprightPatches | CanvasPatches
+Cutting = SampledPatches | UprightPatches | CanvasPatches

@@ -1,6 +1,5 @@
 """The sizes of face that are sought, and scaling a picture so that the filters see them."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
@@ -11,7 +10,7 @@ from spox import Var
 
 from edgeface.common.arrays import Floats
 from edgeface.detection.terms import floats
-from edgeface.graphs.opset import op
+from edgeface.graphs.opset import op, unknown_ranks
 from edgeface.graphs.parts import Stored
 
 NO_LIMIT = 1e9
@@ -146,8 +145,7 @@ def loop(
         stepped = step(*values)
         return [again(*stepped), *stepped]
 
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Output type for variable")
+    with unknown_ranks():
         return op.loop(None, begin, state, body=body)
 
 

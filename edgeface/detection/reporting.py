@@ -42,24 +42,28 @@ class Candidates(NamedTuple, Generic[Value]):
     odds: Value  # (n, 1) log odds
     yaw: Value  # (n, 1)
     best: Any  # the rows that no better candidate overlaps, best first
+    pose: Value | None = None  # (n, 12) pitch, roll and landmarks in the picture
 
 
 class Found(NamedTuple, Generic[Value]):
     boxes: Value  # (n, 4) x, y, width, height
     scores: Value  # (n,)
     yaw: Value  # (n,)
+    pitch: Value | None = None  # (n,)
+    roll: Value | None = None  # (n,)
+    landmarks: Value | None = None  # (n, 5, 2)
 
 
 def choose(reporting: Reporting, whole: Places[Floats], verdicts: Verdicts[Floats]) -> Candidates[Floats]:
     upright = boxes.enclose(*whole)
     best = boxes.suppress(upright, verdicts.odds, reporting.overlap)
-    return Candidates(whole.boxes, upright, verdicts.odds, verdicts.yaw, best)
+    return Candidates(whole.boxes, upright, verdicts.odds, verdicts.yaw, best, verdicts.pose)
 
 
 def choose_graph(reporting: Reporting, whole: Places[Var], verdicts: Verdicts[Var]) -> Candidates[Var]:
     upright = boxes.enclose_graph(*whole)
     best = boxes.suppress_graph(upright, verdicts.odds, reporting.overlap)
-    return Candidates(whole.boxes, upright, verdicts.odds, verdicts.yaw, best)
+    return Candidates(whole.boxes, upright, verdicts.odds, verdicts.yaw, best, verdicts.pose)
 
 
 def probability(reporting: Reporting, odds: Floats) -> Floats:
@@ -87,7 +91,11 @@ def report(
     passed = (scores >= threshold) & (visible[:, 2:].min(axis=1) >= reporting.least_visible)
     passed &= (heights >= slack * limits.min_size) & (slack * heights <= limits.max_size)
     rows = candidates.best[passed[candidates.best]]
-    return Found(visible[rows], scores[rows], candidates.yaw[rows, 0])
+    found = Found(visible[rows], scores[rows], candidates.yaw[rows, 0])
+    if candidates.pose is None:
+        return found
+    pose = candidates.pose[rows]
+    return found._replace(pitch=pose[:, 0], roll=pose[:, 1], landmarks=pose[:, 2:].reshape(-1, 5, 2))
 
 
 def report_graph(
@@ -107,4 +115,11 @@ def report_graph(
     passed = op.greater_or_equal(op.reduce_min(op.concat(margins, axis=1), op.const([1])), floats(0))
     rows = op.gather(candidates.best, rows_where_graph(op.gather(passed, candidates.best)))
     numbers = (op.reshape(op.gather(field, rows), op.const([-1])) for field in (scores, candidates.yaw))
-    return Found(op.gather(visible, rows), *numbers)
+    found = Found(op.gather(visible, rows), *numbers)
+    if candidates.pose is None:
+        return found
+    pose = op.gather(candidates.pose, rows)
+    pitch, roll, landmarks = (
+        op.gather(pose, op.const(part), axis=1) for part in (0, 1, np.arange(2, 12).reshape(5, 2))
+    )
+    return found._replace(pitch=pitch, roll=roll, landmarks=landmarks)

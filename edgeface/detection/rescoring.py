@@ -1,13 +1,14 @@
 """Judge doubtful candidates and turned heads again, on further patches cut at their corrected boxes."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from spox import Var
 
 from edgeface.common.arrays import Floats
-from edgeface.detection.features import Planes, describe, describe_graph
+from edgeface.detection.features import describe, describe_graph
 from edgeface.detection.patches import Places
 from edgeface.detection.reporting import Candidates
 from edgeface.detection.scan import Proposals, rows_where_graph
@@ -17,51 +18,51 @@ from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
 
 
-@Stored("rescoring")
+@Stored("rescoring", keys={"yaw_limit": "turned"})
 @dataclass(frozen=True)
 class Rescoring:
     doubt: tuple[float, float]  # the least and the most log odds
     zooms: tuple[float, ...]  # the sides of the further patches, relative to the usual one
     # Past these degrees a yaw depends much on how the patch was cut, so even a sure face is judged again,
     # and the yaws are averaged like the odds. 0 for neither.
-    turned: float = 0.0
+    yaw_limit: float = 0.0
 
 
 # What new models with filters get; a stored one states its own.
-RESCORING = Rescoring(doubt=(1.5, 4.5), zooms=(0.93, 1.07), turned=45.0)
+RESCORING = Rescoring(doubt=(1.5, 4.5), zooms=(0.93, 1.07), yaw_limit=45.0)
 
 
 def doubtful(rescoring: Rescoring, candidates: Candidates[Floats]) -> NDArray[np.intp]:
     best: NDArray[np.intp] = candidates.best
     odds = candidates.odds[best, 0]
     unsure = odds < rescoring.doubt[1]
-    if rescoring.turned:
-        unsure |= np.abs(candidates.yaw[best, 0]) > rescoring.turned
+    if rescoring.yaw_limit:
+        unsure |= np.abs(candidates.yaw[best, 0]) > rescoring.yaw_limit
     return best.compress((odds > rescoring.doubt[0]) & unsure)
 
 
 def doubtful_graph(rescoring: Rescoring, candidates: Candidates[Var]) -> Var:
     odds, (least, most) = op.gather(candidates.odds, candidates.best), map(floats, rescoring.doubt)
     unsure = op.less(odds, most)
-    if rescoring.turned:
+    if rescoring.yaw_limit:
         degrees = op.abs(op.gather(candidates.yaw, candidates.best))
-        unsure = op.or_(unsure, op.greater(degrees, floats(rescoring.turned)))
+        unsure = op.or_(unsure, op.greater(degrees, floats(rescoring.yaw_limit)))
     return op.gather(candidates.best, rows_where_graph(op.and_(op.greater(odds, least), unsure)))
 
 
 def rescore(
     rescoring: Rescoring,
     verifier: Verifier,
-    planes: Planes[Floats],
+    planes: Any,
     corrected: Proposals[Floats],
     candidates: Candidates[Floats],
     rows: NDArray[np.intp],
 ) -> Candidates[Floats]:
     """Average these rows' verdicts with the further ones, and sort the best afresh."""
-    odds, yaw, (boxes, turns) = candidates.odds.copy(), candidates.yaw.copy(), corrected.places
+    odds, yaw, (boxes, rotations) = candidates.odds.copy(), candidates.yaw.copy(), corrected.places
     for zoom in rescoring.zooms:
         patches = verifier.patches.cut(
-            planes, Places(boxes[rows] * np.array([1, 1, zoom, zoom], np.float32), turns[rows])
+            planes, Places(boxes[rows] * np.array([1, 1, zoom, zoom], np.float32), rotations[rows])
         )
         further = judge(verifier, describe(verifier.front_end, patches), corrected.scores[rows])
         odds[rows] += further.odds
@@ -70,14 +71,14 @@ def rescore(
         sums[rows] /= 1 + len(rescoring.zooms)
     order = np.argsort(-odds[candidates.best, 0], kind="stable")
     return candidates._replace(
-        odds=odds, yaw=yaw if rescoring.turned else candidates.yaw, best=candidates.best[order]
+        odds=odds, yaw=yaw if rescoring.yaw_limit else candidates.yaw, best=candidates.best[order]
     )
 
 
 def rescore_graph(
     rescoring: Rescoring,
     verifier: Verifier,
-    planes: Planes[Var],
+    planes: Any,
     corrected: Proposals[Var],
     candidates: Candidates[Var],
     rows: Var,
@@ -97,7 +98,7 @@ def rescore_graph(
         patches = verifier.patches.cut_graph(planes, Places(pick(copies, 0, 1, 2, 3), pick(copies, 4, 5)))
         further = judge_graph(verifier, describe_graph(verifier.front_end, patches), pick(copies, 6))
         odds, best = averaged(candidates.odds, further.odds), candidates.best
-        yaw = averaged(candidates.yaw, further.yaw) if rescoring.turned else op.identity(candidates.yaw)
+        yaw = averaged(candidates.yaw, further.yaw) if rescoring.yaw_limit else op.identity(candidates.yaw)
         _, order = op.top_k(op.reshape(op.gather(odds, best), op.const([-1])), op.shape(best))
         return [odds, yaw, op.gather(best, order)]
 

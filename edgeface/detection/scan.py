@@ -11,7 +11,7 @@ from edgeface.common.arrays import Floats
 from edgeface.detection.boxes import suppress, suppress_graph
 from edgeface.detection.canvas import CanvasSearch
 from edgeface.detection.features import Value
-from edgeface.detection.one_pass import OnePassSearch
+from edgeface.detection.one_pass import OnePassSearch, SampledSearch
 from edgeface.detection.patches import Places
 from edgeface.detection.terms import Linear, floats, mix, pick, read_out, read_out_graph
 from edgeface.detection.windows import ANCHOR, Searched, Windows
@@ -19,7 +19,7 @@ from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
 from edgeface.kernels.expansion import Expansion, expand, expand_graph
 
-Search = OnePassSearch | CanvasSearch
+Search = SampledSearch | OnePassSearch | CanvasSearch
 
 
 @Stored("reduced_set")
@@ -81,26 +81,28 @@ def place_graph(scan: Scan, alive: Windows[Var]) -> Var:
     return op.add(moves, mix(alive.anchors, np.eye(ANCHOR, 4) * [1, 1, 0, 0]))
 
 
-def turns(scan: Scan, descriptors: Floats) -> Floats:
+def rotations(scan: Scan, descriptors: Floats) -> Floats:
     roll = read_out(scan.placement, descriptors)[:, 3:]
     return np.hstack([np.cos(roll), np.sin(roll)])
 
 
-def turns_graph(scan: Scan, descriptors: Var) -> Var:
+def rotations_graph(scan: Scan, descriptors: Var) -> Var:
     return op.sin(read_out_graph(scan.placement.outputs([3, 3], [math.pi / 2, 0]), descriptors))
 
 
 def propose(
-    scan: Scan, searched: Searched[Floats], alive: Windows[Floats], scores: Floats
+    scan: Scan, searched: Searched[Floats], alive: Windows[Floats], scores: Floats, most: int | None = None
 ) -> Proposals[Floats]:
-    """Keep about one of the surviving windows a face, best first, before the costly stage."""
+    """Keep about one of the surviving windows a face, best first, before the costly stage. At most `most`."""
     boxes = place(scan, alive)
-    rows = suppress(searched.to_picture(boxes, boxes), scores, scan.search.shapes.overlap)
-    return Proposals(Places(boxes[rows], turns(scan, alive.descriptors[rows])), scores[rows])
+    rows = suppress(searched.to_picture(boxes, boxes), scores, scan.search.shapes.overlap)[:most]
+    return Proposals(Places(boxes[rows], rotations(scan, alive.descriptors[rows])), scores[rows])
 
 
-def propose_graph(scan: Scan, searched: Searched[Var], alive: Windows[Var], scores: Var) -> Proposals[Var]:
+def propose_graph(
+    scan: Scan, searched: Searched[Var], alive: Windows[Var], scores: Var, most: Var | None = None
+) -> Proposals[Var]:
     boxes = place_graph(scan, alive)
-    rows = suppress_graph(searched.to_picture(boxes, boxes), scores, scan.search.shapes.overlap)
-    places = Places(op.gather(boxes, rows), turns_graph(scan, op.gather(alive.descriptors, rows)))
+    rows = suppress_graph(searched.to_picture(boxes, boxes), scores, scan.search.shapes.overlap, most)
+    places = Places(op.gather(boxes, rows), rotations_graph(scan, op.gather(alive.descriptors, rows)))
     return Proposals(places, op.gather(scores, rows))

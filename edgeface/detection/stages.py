@@ -16,10 +16,10 @@ class Stages:
         self.markers: dict[str, Var] = {}
         self._alive: dict[str, str] = {}
 
-    def end(self, name: str, results: Iterable[Var], alive: tuple[str, Var] | None = None) -> None:
+    def end(self, name: str, results: Iterable[Var | None], alive: tuple[str, Var] | None = None) -> None:
         """Close a stage. `alive` labels the result whose rows are the windows that are left."""
         self.names.append(name)
-        for index, result in enumerate(results):
+        for index, result in enumerate(result for result in results if result is not None):
             self.markers[f"{name}:{index}"] = result
             if alive and alive[1] is result:
                 self._alive[alive[0]] = f"{name}:{index}"

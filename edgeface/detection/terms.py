@@ -1,5 +1,6 @@
 """Small terms that the detector's stages share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,8 +38,23 @@ def floats(value: ArrayLike) -> Var:
     return op.const(value, np.float32)
 
 
+def ints(value: ArrayLike) -> Var:
+    return op.const(value, np.int32)
+
+
 def whole(value: Var) -> Var:
     return op.cast(value, to=np.int64)
+
+
+def given_or(option: Var | None, default: Callable[[], Var]) -> Var:
+    """An optional input's value. An initializer as default would print a warning at every load."""
+    if option is None:
+        return default()
+    return op.if_(
+        op.optional_has_element(option),
+        then_branch=lambda: [op.optional_get_element(option)],
+        else_branch=lambda: [op.identity(default())],
+    )[0]
 
 
 def column(matrix: Var, start: int, count: int = 1) -> Var:

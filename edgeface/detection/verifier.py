@@ -9,11 +9,17 @@ from spox import Var
 from edgeface.common.arrays import Floats
 from edgeface.detection.features import FrontEnd, Value, mirror_order
 from edgeface.detection.patches import Cutting, Places
-from edgeface.detection.terms import Linear, floats, mix, pick, read_out, read_out_graph
+from edgeface.detection.terms import Linear, column, floats, mix, pick, read_out, read_out_graph
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
 from edgeface.kernels.evidence import FusedMachine, evidence, evidence_graph
 from edgeface.kernels.expansion import Expansion, expand, expand_graph
+
+# A pose is the pitch and the roll in radians, then x and y of five landmarks from the patch's centre, in
+# proposed heights. Mirroring swaps the eyes and the mouth's corners, and negates the roll and every x.
+POSE = 12
+MIRRORED_POSE = np.array([0, 1, 4, 5, 2, 3, 6, 7, 10, 11, 8, 9])
+MIRRORED_SIGNS = np.array([1, -1] + [-1, 1] * 5, np.float32)
 
 
 @Stored("verifier")
@@ -22,68 +28,100 @@ class Verifier:
     patches: Cutting
     front_end: FrontEnd
     side: Linear  # descriptor -> a rough yaw, which mirroring negates
-    machine: FusedMachine  # turned descriptor -> evidence for each view and, last, for no face
+    machine: FusedMachine  # oriented descriptor -> evidence for each view and, last, for no face
     odds: Linear  # evidence, the scan's score -> log odds of a face
     yaw: Linear  # evidence, the rough yaw's size -> degrees, of which the largest counts
     correction: (
-        Linear  # turned descriptor -> shift right and down, log width and log height, in proposed heights
+        Linear  # oriented descriptor -> shift right and down, log width and log height, in proposed heights
     )
-    sites: tuple[Expansion, ...] = ()  # turned descriptor -> change of log odds; one for each adaptation
+    sites: tuple[Expansion, ...] = ()  # oriented descriptor -> change of log odds; one for each adaptation
+    pose: Linear | None = None  # oriented descriptor -> pose
 
 
 class Verdicts(NamedTuple, Generic[Value]):
     odds: Value  # (n, 1) log odds
     yaw: Value  # (n, 1)
     moves: Value  # (n, 4) as `Verifier.correction`, for the patch as it was cut
+    pose: Value | None = None  # (n, POSE) likewise
 
 
-def turn(side: Linear, order: np.ndarray, descriptors: Floats) -> tuple[Floats, Floats]:
+def mirror(side: Linear, order: np.ndarray, descriptors: Floats) -> tuple[Floats, Floats]:
     """Mirror the faces that look right, as the machine knows views from 0 to 90 degrees only.
 
-    Returns the turned descriptors and the rough yaw (n, 1).
+    Returns the oriented descriptors and the rough yaw (n, 1).
     """
     rough = read_out(side, descriptors)
     return np.where(rough < 0, descriptors[:, order], descriptors), rough
 
 
-def turn_graph(side: Linear, order: np.ndarray, descriptors: Var) -> tuple[Var, Var]:
+def mirror_graph(side: Linear, order: np.ndarray, descriptors: Var) -> tuple[Var, Var]:
     rough = read_out_graph(side, descriptors)
     mirrored = op.gather(descriptors, op.const(order), axis=1)
     return op.where(op.less(rough, floats(0)), mirrored, descriptors), rough
 
 
 def judge(verifier: Verifier, descriptors: Floats, scan_scores: Floats) -> Verdicts[Floats]:
-    turned, rough = turn(verifier.side, mirror_order(verifier.front_end, verifier.patches.size), descriptors)
-    votes = evidence(verifier.machine, turned).astype(np.float32)
+    oriented, rough = mirror(
+        verifier.side, mirror_order(verifier.front_end, verifier.patches.size), descriptors
+    )
+    votes = evidence(verifier.machine, oriented).astype(np.float32)
     odds = read_out(verifier.odds, np.hstack([votes, scan_scores]))
     for site in verifier.sites:
-        odds += expand(site, turned)
+        odds += expand(site, oriented)
     sign = np.where(rough < 0, np.float32(-1), np.float32(1))
     lines = read_out(verifier.yaw, np.hstack([votes, np.abs(rough)]))
     yaw = sign * np.clip(lines.max(axis=1, keepdims=True), 0, 90)
-    moves = read_out(verifier.correction, turned)
+    moves = read_out(verifier.correction, oriented)
     moves[:, :1] *= sign
-    return Verdicts(odds, yaw, moves)
+    if not verifier.pose:
+        return Verdicts(odds, yaw, moves)
+    pose = read_out(verifier.pose, oriented)
+    return Verdicts(odds, yaw, moves, np.where(rough < 0, pose[:, MIRRORED_POSE] * MIRRORED_SIGNS, pose))
 
 
 def judge_graph(verifier: Verifier, descriptors: Var, scan_scores: Var) -> Verdicts[Var]:
-    turned, rough = turn_graph(
+    oriented, rough = mirror_graph(
         verifier.side, mirror_order(verifier.front_end, verifier.patches.size), descriptors
     )
-    votes = evidence_graph(verifier.machine, turned)
+    votes = evidence_graph(verifier.machine, oriented)
     odds = read_out_graph(verifier.odds, op.concat([votes, scan_scores], axis=1))
     for site in verifier.sites:
-        odds = op.add(odds, expand_graph(site, turned))
-    signs = op.where(op.less(rough, floats(0)), floats([-1, 1, 1, 1]), floats(1))
+        odds = op.add(odds, expand_graph(site, oriented))
+    mirrored = op.less(rough, floats(0))
+    signs = op.where(mirrored, floats([-1, 1, 1, 1]), floats(1))
     lines = read_out_graph(verifier.yaw, op.concat([votes, op.abs(rough)], axis=1))
     yaw = op.clip(op.reduce_max(lines, op.const([1])), floats(0), floats(90))
-    return Verdicts(
-        odds, op.mul(pick(signs, 0), yaw), op.mul(signs, read_out_graph(verifier.correction, turned))
+    moves = op.mul(signs, read_out_graph(verifier.correction, oriented))
+    verdicts = Verdicts(odds, op.mul(pick(signs, 0), yaw), moves)
+    if not verifier.pose:
+        return verdicts
+    pose = read_out_graph(verifier.pose, oriented)
+    return verdicts._replace(
+        pose=op.where(mirrored, mix(pose, np.eye(POSE)[:, MIRRORED_POSE] * MIRRORED_SIGNS), pose)
+    )
+
+
+def pose_in_picture(places: Places[Floats], pose: Floats) -> Floats:
+    """With the angles in degrees, and the landmarks in pixels."""
+    axes = places.boxes[:, 3:] * (places.rotations @ [[1], [1j]])
+    points = places.boxes[:, :2] @ [[1], [1j]] + axes * (pose[:, 2::2] + 1j * pose[:, 3::2])
+    angles = np.degrees(pose[:, :2] + np.arcsin(places.rotations[:, 1:]) * [0, 1])
+    return np.hstack([angles, points.astype(np.complex64).view(np.float32)]).astype(np.float32)
+
+
+def pose_in_picture_graph(places: Places[Var], pose: Var) -> Var:
+    axes, points = op.mul(pick(places.boxes, 3), places.rotations), column(pose, 2, POSE - 2)
+    across = mix(points, np.kron(np.eye(5), [[0, 1], [-1, 0]]))  # each point, a quarter turn clockwise
+    points = op.add(op.mul(points, pick(axes, 0)), op.mul(across, pick(axes, 1)))
+    sines = op.clip(pick(places.rotations, 1), floats(-1), floats(1))
+    angles = op.add(column(pose, 0, 2), op.mul(op.asin(sines), floats([0, 1])))
+    return op.concat(
+        [op.mul(angles, floats(180 / np.pi)), op.add(points, pick(places.boxes, *[0, 1] * 5))], axis=1
     )
 
 
 def correct(places: Places[Floats], moves: Floats) -> Places[Floats]:
-    (cos, sin), (right, down), heights = places.turns.T, moves[:, :2].T, places.boxes[:, 3:]
+    (cos, sin), (right, down), heights = places.rotations.T, moves[:, :2].T, places.boxes[:, 3:]
     shift = np.column_stack([right * cos - down * sin, right * sin + down * cos])
     return places._replace(
         boxes=np.hstack([places.boxes[:, :2] + heights * shift, heights * np.exp(moves[:, 2:])])
@@ -91,7 +129,7 @@ def correct(places: Places[Floats], moves: Floats) -> Places[Floats]:
 
 
 def correct_graph(places: Places[Var], moves: Var) -> Places[Var]:
-    products = op.mul(pick(moves, 0, 0, 1, 1), pick(places.turns, 0, 1, 0, 1))
+    products = op.mul(pick(moves, 0, 0, 1, 1), pick(places.rotations, 0, 1, 0, 1))
     shift = mix(products, [[1, 0], [0, 1], [0, 1], [-1, 0]])
     steps = op.mul(op.concat([shift, op.exp(pick(moves, 2, 3))], axis=1), pick(places.boxes, 3))
     return places._replace(boxes=op.add(steps, op.mul(places.boxes, floats([1, 1, 0, 0]))))

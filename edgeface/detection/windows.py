@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 from spox import Var
 
 from edgeface.common.arrays import Floats
-from edgeface.detection.features import Layer, Planes, Value, as_bytes_graph, shape_graph
+from edgeface.detection.features import Layer, Value, as_bytes_graph, shape_graph
 from edgeface.detection.terms import floats
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
@@ -55,7 +55,7 @@ class Windows(NamedTuple, Generic[Value]):
 
 class Searched(NamedTuple, Generic[Value]):
     scaled: Value  # the grey levels that the filters saw first
-    planes: Planes[Value]  # in which anchors and places lie, and from which patches are cut
+    planes: Any  # in which anchors and places lie, in the form that the search's kind of patches is cut from
     windows: Windows[Value]
     # Boxes (n, 4) in `planes`, and the proposed ones that they come from -> boxes in the picture
     to_picture: Callable[[Value, Value], Value]

@@ -19,14 +19,18 @@ from PIL import ImageOps
 
 from edgeface.detector import SHIPPED_MODEL, Detector
 from edgeface.device.board import Board, Condition, read_board, read_condition
-from edgeface.device.profiling import Frame, profile_stages
+from edgeface.device.profiling import profile_stages
 from edgeface.errors import EdgefaceError
-from edgeface.images import load_picture, to_planes
+from edgeface.images import load_picture
+from edgeface.images.colour import planes
+from edgeface.images.layouts import Planes
 from edgeface.images.pixels import Pixels, check_size
 
 Size = tuple[int, int]  # width, height
 
 FORMAT = 1
+Frame = tuple[Pixels, Pixels | None]  # luma and chroma
+
 MAX_PICTURES = 16
 MIN_RUNS = 10
 _WARM_UP_RUNS = 2
@@ -122,7 +126,7 @@ def benchmark(
 
 def as_frame(path: Path, size: Size) -> Frame:
     """The picture as a camera would give it: scaled to fill the frame and cropped, never stretched."""
-    return to_planes(ImageOps.fit(load_picture(path), size))
+    return planes(ImageOps.fit(load_picture(path), size))
 
 
 def _time_runs(detector: Detector, frames: Sequence[Frame], seconds: float) -> list[float]:
@@ -154,7 +158,11 @@ def _stages(
     model: Path, min_size: float | None, frames: Sequence[Frame]
 ) -> tuple[dict[str, float], dict[str, float]]:
     rounds = math.ceil(_PROFILED_RUNS / len(frames))
-    profile = profile_stages(model, list(frames) * rounds, min_size)
+    profile = profile_stages(
+        model,
+        [Planes(grey, None if chroma is None else tuple(chroma)) for grey, chroma in frames] * rounds,
+        min_size,
+    )
     return {stage: 1e3 * seconds for stage, seconds in profile.seconds.items()}, profile.alive
 
 

@@ -10,10 +10,8 @@ from typing import Any
 from edgeface.common.files import StrPath, scratch_folder
 from edgeface.detector import OUTPUTS, SHIPPED_MODEL, graph_settings
 from edgeface.errors import ImageError
-from edgeface.images.pixels import Pixels
+from edgeface.images.graph_inputs import AnyPixels, picture_inputs
 from edgeface.runtime.session import open_session
-
-Frame = tuple[Pixels, Pixels | None]  # luma and chroma
 
 # onnxruntime holds a profile in memory, a few kilobytes a node, and drops what exceeds a million events.
 _PICTURES_A_PROFILE = 16
@@ -31,9 +29,9 @@ class StageProfile:
 
 
 def profile_stages(
-    model: StrPath | bytes | None, frames: Iterable[Frame], min_size: float | None = None
+    model: StrPath | bytes | None, frames: Iterable[AnyPixels], min_size: float | None = None
 ) -> StageProfile:
-    """Run a detector (None for the shipped one) on one thread over pictures from `to_planes`."""
+    """Run a detector (None for the shipped one) on one thread."""
     pictures, settings = iter(frames), graph_settings(min_size)
     seconds: dict[str, float] = {}
     alive: dict[str, float] = {}
@@ -78,16 +76,15 @@ def _rows(details: dict[str, Any]) -> int:
 
 
 def _record(
-    model: StrPath | bytes, frames: list[Frame], settings: dict[str, Any]
+    model: StrPath | bytes, frames: list[AnyPixels], settings: dict[str, Any]
 ) -> tuple[dict[str, str], list[dict[str, Any]]]:
     """The model's metadata, and the nodes that ran after a warm-up, in the order they ended."""
     with scratch_folder() as folder:
         session = open_session(model, "detector", profile_prefix=folder / "profile")
         try:
-            sees_colour = any(value.name == "chroma" for value in session.get_inputs())
-            for grey, chroma in (frames[0], *frames):
-                colour = {"chroma": chroma} if sees_colour and chroma is not None else {}
-                session.run(OUTPUTS, {"image": grey, **colour, **settings})
+            names = [value.name for value in session.get_inputs()]
+            for frame in (frames[0], *frames):
+                session.run(OUTPUTS, picture_inputs(frame, names) | settings)
         finally:
             events = json.loads(Path(session.end_profiling()).read_bytes())
     warm = next(index for index, event in enumerate(events) if event["name"] == "model_run")

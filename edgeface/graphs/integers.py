@@ -16,6 +16,9 @@ from edgeface.graphs.parts import Stored
 
 # Without dot-product instructions, x86 adds two products in 16 bits; larger filters could overflow that.
 LARGEST_FILTER = 63
+# The sum of two maps often lies midway between two bytes, which x86 and ARM round differently. With a step
+# that is longer by this factor, it lies just below.
+UNTIED = 1 + 2**-12
 UNCLIPPED = 0.9999  # the share of a map's values that must fit in a byte
 
 
@@ -36,52 +39,52 @@ def step_for(maps: Floats) -> float:
 
 def round_filters(filters: Floats, inputs: float, outputs: float) -> tuple[NDArray[np.int8], Units]:
     """`filters` is (outputs, inputs, size, size), and the others are the steps of the maps."""
-    units = np.abs(filters).max(axis=(1, 2, 3)).clip(1e-9) / np.float32(LARGEST_FILTER)
-    return np.rint(filters / units[:, None, None, None]).astype(np.int8), Units(units, inputs, outputs)
+    scales = np.abs(filters).max(axis=(1, 2, 3)).clip(1e-9) / np.float32(LARGEST_FILTER)
+    return np.rint(filters / scales[:, None, None, None]).astype(np.int8), Units(scales, inputs, outputs)
 
 
-def to_bytes(values: Floats, step: float) -> Floats:
+def quantize(values: Floats, step: float) -> Floats:
     """No byte is negative, so this also rectifies."""
     return np.asarray(np.rint(values / np.float32(step)).clip(0, 255), np.float32)
 
 
-def to_bytes_graph(values: Var, step: float) -> Var:
+def quantize_graph(values: Var, step: float) -> Var:
     return op.quantize_linear(values, *_scale(step))
 
 
-def from_bytes_graph(counts: Var, step: float) -> Var:
+def dequantize_graph(counts: Var, step: float) -> Var:
     """onnxruntime drops a conversion and its reverse, and adds two maps as bytes."""
     return op.dequantize_linear(counts, *_scale(step))
 
 
-def respond(sums: Floats, bias: Floats, units: Units) -> Floats:
+def requantize(sums: Floats, bias: Floats, scales: Units) -> Floats:
     """From the filters' sums (..., outputs) over bytes to rectified responses."""
-    responses = (sums + _whole(bias, units)) * (np.float32(units.inputs) * units.filters)
-    return to_bytes(responses, units.outputs) * np.float32(units.outputs)
+    responses = (sums + _whole(bias, scales)) * (np.float32(scales.inputs) * scales.filters)
+    return quantize(responses, scales.outputs) * np.float32(scales.outputs)
 
 
 def filter_graph(
-    maps: Var, filters: NDArray[np.int8], bias: Floats, units: Units, shortcut: bool = False, **geometry: Any
+    maps: Var, filters: NDArray[np.int8], bias: Floats, scales: Units, shortcut: bool = False, **geometry: Any
 ) -> Var:
     """Rectified responses. With `shortcut`, the maps are added first, so the responses keep their sign."""
-    given = to_bytes_graph(maps, units.inputs)
-    scale = _scale(2 * units.outputs, zero=128) if shortcut else _scale(units.outputs)
+    given = quantize_graph(maps, scales.inputs)
+    scale = _scale(2 * scales.outputs, zero=128) if shortcut else _scale(scales.outputs)
     counts = op.qlinear_conv(
         given,
-        *_scale(units.inputs),
-        *(op.const(filters), op.const(units.filters), op.const(np.zeros(len(bias), np.int8))),
+        *_scale(scales.inputs),
+        *(op.const(filters), op.const(scales.filters), op.const(np.zeros(len(bias), np.int8))),
         *scale,
-        op.const(_whole(bias, units).astype(np.int32)),
+        op.const(_whole(bias, scales).astype(np.int32)),
         **geometry,
     )
     if shortcut:
-        total = op.add(op.dequantize_linear(counts, *scale), from_bytes_graph(given, units.inputs))
-        counts = to_bytes_graph(total, units.outputs)
-    return from_bytes_graph(counts, units.outputs)
+        total = op.add(op.dequantize_linear(counts, *scale), dequantize_graph(given, scales.inputs))
+        counts = quantize_graph(total, scales.outputs)
+    return dequantize_graph(counts, scales.outputs)
 
 
-def _whole(bias: Floats, units: Units) -> Floats:
-    return np.rint(bias / units.filters / np.float32(units.inputs))
+def _whole(bias: Floats, scales: Units) -> Floats:
+    return np.rint(bias / scales.filters / np.float32(scales.inputs))
 
 
 def _scale(step: float, zero: int = 0) -> tuple[Var, Var]:

@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 
 from edgeface.common.files import StrPath
 from edgeface.errors import ImageError
-from edgeface.images.colour import luma, planes
+from edgeface.images.colour import luma
 from edgeface.images.decoding import SIGNATURE, decode, opened
 from edgeface.images.pixels import Pixels, brighten, check_size, to_8_bits
 from edgeface.images.video import is_video
@@ -43,12 +43,6 @@ def load_grey(source: ImageSource) -> Pixels:
 
 def to_grey(pixels: Pixels | Image.Image) -> Pixels:
     return brighten(luma(pixels))
-
-
-def to_planes(pixels: Pixels | Image.Image, quick: bool = False) -> tuple[Pixels, Pixels | None]:
-    """What a detector that sees colour takes: its `image` and, unless the picture is grey, its `chroma`."""
-    grey, chroma = planes(pixels, quick)
-    return brighten(grey), chroma
 
 
 def load_picture(source: ImageSource) -> Image.Image:

@@ -21,7 +21,7 @@ from edgeface.detection.fitting.subgraphs import compile_proposals, compile_wind
 from edgeface.detection.fitting.verifier import cluster_means, odds_of
 from edgeface.detection.model import Model, Prototypes
 from edgeface.detection.scan import Scan, Stage
-from edgeface.detection.verifier import turn
+from edgeface.detection.verifier import mirror
 from edgeface.errors import DataError
 from edgeface.images.labelled import Picture
 from edgeface.kernels.expansion import Expansion, Kernel, kernel_values
@@ -84,14 +84,10 @@ def adapt(model: Model, data: Path, recipe: Recipe, nobody: bool = False) -> Mod
             raise DataError(
                 f"adapting would lose a face in {losses[0]}: label it, or if it is none, give --nobody"
             )
-    after = _margins(replace(model, verifier=verifier), samples)
-    for name, rows, wrong in (
-        ("False proposals", ~samples.is_face, np.greater),
-        ("Missed faces", samples.is_face, np.less),
-    ):
-        if rows.any():
-            counts = [wrong(values[rows], 0).sum() for values in (odds, after)]
-            say(f"{name} at the threshold: {counts[0]} before, {counts[1]} after.")
+        before, after = site.mistakes(model), site.mistakes(replace(model, scan=scan, verifier=verifier))
+    if labelled := count_faces(pictures):
+        say(f"Missed faces, of the {labelled} labelled: {before.missed} before, {after.missed} after.")
+    say(f"False alarms: {before.false_alarms} before, {after.false_alarms} after.")
     prototypes = Prototypes(
         *(
             np.vstack([old, cluster_means(verifier, samples.take(rows), VECTORS, recipe.seed)])
@@ -157,11 +153,11 @@ def _fit_site(
     samples, shortfall = Samples.join([samples, kept]), np.append(shortfall, np.full(len(kept.yaw), lift))
     kernel = Kernel("rbf", GAMMA_FACTOR / total_variance(np.vstack([prototypes.faces, prototypes.others])))
 
-    turned = turn(
+    oriented = mirror(
         verifier.side, mirror_order(verifier.front_end, verifier.patches.size), samples.descriptors
     )[0]
-    x = np.vstack([turned, prototypes.faces, prototypes.others]).astype(float)
-    anchored = np.arange(len(x) - len(turned)) < len(prototypes.faces)
+    x = np.vstack([oriented, prototypes.faces, prototypes.others]).astype(float)
+    anchored = np.arange(len(x) - len(oriented)) < len(prototypes.faces)
     signs = np.where(np.concatenate([samples.is_face, anchored]), 1.0, -1.0)
     needed = np.concatenate([np.minimum(shortfall, MOST_SHIFT), np.zeros(len(anchored))])
     shares = np.concatenate([shares, np.full(len(anchored), ANCHOR / len(anchored))])

@@ -22,3 +22,4 @@ class Filters:
     patches: Cutting  # what the verifier's filters were tuned on
     reduced_set: Expansion | None = None  # what the search's filters were tuned through
     placement: Linear | None = None  # tuned beside it
+    pose: Linear | None = None  # tuned beside the verifier's filters

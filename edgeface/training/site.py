@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,13 +17,14 @@ from edgeface.detection.model import Model
 from edgeface.detector import Detector
 from edgeface.errors import DataError
 from edgeface.face import Face
-from edgeface.images import find_images
+from edgeface.images import find_images, upright_size
 from edgeface.images.labelled import Picture
 from edgeface.images.video import is_video, read_frames
 from edgeface.training.datasets import NoLabelsError, read_dataset
 from edgeface.training.datasets.labels import Label, make_picture
 from edgeface.training.datasets.reading import is_background
 from edgeface.training.datasets.unlabelled import shifted
+from edgeface.training.evaluation import Detections, score
 from edgeface.training.export import compile_model
 from edgeface.training.workers import draw_pictures, say
 
@@ -37,11 +39,26 @@ LEAST_STAY = 3  # pictures with a face in one place, from which it may be there 
 FIXTURE_SHARE = 0.5  # of the pictures: a faint face that stays put so long is no visitor
 
 
+class Mistakes(NamedTuple):
+    missed: int
+    false_alarms: int
+
+
 @dataclass(frozen=True)
 class Site:
     pictures: list[Picture]  # to learn from; a face without a label is marked `ignore`
     reported: list[Picture]  # those again in which the model reports such faces, with these as their labels
     empty: list[Picture]  # to learn from too: the user has said that they hold no face
+
+    def mistakes(self, model: Model) -> Mistakes:
+        """At the model's threshold, in the pictures as they are, counted as `evaluate` counts them."""
+        detector, pictures, found = Detector(compile_model(model)), self.pictures + self.empty, []
+        for picture in pictures:
+            faces = detector.detect(picture.path)
+            columns = ([getattr(face, name) for face in faces] for name in ("box", "score", "yaw"))
+            found.append(Detections.of(*columns, size=upright_size(picture.path)))
+        scores = score(pictures, found)
+        return Mistakes(int((~scores.found()).sum()), round(scores.false_per_image() * len(pictures)))
 
     def losses(self, model: Model) -> list[str]:
         """The names of the pictures in which `model` no longer reports one of those faces."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,10 +11,11 @@ import numpy as np
 from edgeface.detection.features import FLAT, GreyPixels
 from edgeface.detection.fitting.mining import Samples, mine, scanned_megapixels
 from edgeface.detection.fitting.scan import WINDOWS_PER_FACE, fit_scan, keep_stages, loosen, sample_windows
-from edgeface.detection.fitting.subgraphs import View, compile_proposals, compile_windows
+from edgeface.detection.fitting.subgraphs import PatchEncoder, compile_proposals, compile_windows
 from edgeface.detection.fitting.verifier import default_threshold, fit_verifier, prototypes_of
 from edgeface.detection.model import Model
-from edgeface.detection.patches import UprightPatches
+from edgeface.detection.one_pass import SampledSearch
+from edgeface.detection.patches import SampledPatches, UprightPatches
 from edgeface.detection.reporting import REPORTING
 from edgeface.detection.rescoring import RESCORING
 from edgeface.detection.scan import Scan
@@ -30,7 +32,7 @@ from edgeface.training.workers import count_faces, draw_pictures, gather, say
 
 LEAST_FACES = 10
 LEAST_SAMPLES = 10  # of faces and of others, in every mined set
-PIXELS: View = (UprightPatches(size=20, context=1.0, chroma_size=0), GreyPixels(FLAT))
+PIXELS = 20  # the side of a patch that is judged by its grey levels
 MOST_NEGATIVES = 8  # from one variant of a picture
 MOST_VARIANTS = 10
 CALIBRATION_FACES = 8000  # held-out pictures are varied until they give about this many
@@ -110,7 +112,7 @@ class _Run:
         )
         return self._gather(title, job, pictures)
 
-    def _mining(self, scan: Scan, view: View | None, variants: int) -> partial[Samples]:
+    def _mining(self, scan: Scan, view: PatchEncoder | None, variants: int) -> partial[Samples]:
         return partial(
             mine,
             search=scan.search,
@@ -149,8 +151,13 @@ class _Run:
 
     def model(self) -> Model:
         recipe, (scan, loose) = self.recipe, self.scan()
-        tuned = (self.filters.patches, self.filters.verifier)
-        view = tuned if recipe.verifier.front_end == "filters" else PIXELS
+        tuned, sampled = recipe.verifier.front_end == "filters", isinstance(scan.search, SampledSearch)
+        view: PatchEncoder = self.filters.patches, self.filters.verifier
+        if not tuned:
+            view = (
+                SampledPatches(PIXELS, 1.0, None) if sampled else UprightPatches(PIXELS, 1.0, 0),
+                GreyPixels(FLAT),
+            )
         held_variants = _variants(CALIBRATION_FACES, self.held_out)
         held_out = self._gather("held-out proposals", self._mining(loose, view, held_variants), self.held_out)
         job = self._mining(loose, view, _variants(10 * recipe.verifier.faces_per_view, self.training))
@@ -164,7 +171,8 @@ class _Run:
         megapixels = held_variants * sum(map(scanned_megapixels, self.held_out))
         threshold = default_threshold(verifier, held_out, recipe.false_alarms_per_megapixel * megapixels)
         prototypes = prototypes_of(verifier, samples, recipe.seed)
-        rescoring = RESCORING if view is tuned else None
+        rescoring = RESCORING if tuned and not sampled else None
+        verifier = replace(verifier, pose=self.filters.pose if tuned else None)
         return Model(scan, verifier, rescoring, REPORTING, threshold, prototypes, recipe.to_json())
 
 

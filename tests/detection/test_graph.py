@@ -14,9 +14,10 @@ from spox import Tensor, argument
 from edgeface.detection import boxes, features, reporting, rescoring, scan, verifier
 from edgeface.detection.features import Planes
 from edgeface.detection.fitting.mining import moves_between
-from edgeface.detection.model import detect, float_planes, float_planes_graph
+from edgeface.detection.model import detect
 from edgeface.detection.patches import CanvasPatches, Places, UprightPatches
 from edgeface.detection.pyramid import NO_LIMIT, Limits
+from edgeface.detection.sampling import Picture, float_planes
 from edgeface.detection.storage import load_model
 from edgeface.detection.terms import floats, pick
 from edgeface.detection.windows import Windows
@@ -24,7 +25,8 @@ from edgeface.detector import SHIPPED_MODEL
 from edgeface.errors import ModelError
 from edgeface.graphs.compiled import Compiled
 from edgeface.graphs.constants import with_subgraphs
-from edgeface.images import to_planes
+from edgeface.graphs.opset import op
+from edgeface.images.colour import planes as to_planes
 from edgeface.kernels.expansion import Expansion, Kernel
 from edgeface.training.export import check, compile_model
 
@@ -34,8 +36,12 @@ def compiled(function, *examples):
     inputs = {f"in{n}": argument(Tensor(a.dtype, _shape(a))) for n, a in enumerate(examples)}
     results = function(*inputs.values())
     results = results if isinstance(results, tuple | list) else [results]
-    graph = Compiled(inputs, {f"out{n}": result for n, result in enumerate(results)})
+    graph = Compiled(inputs, {f"out{n}": result for n, result in enumerate(present(results))})
     return lambda *arrays: list(graph(*arrays).values())
+
+
+def present(values):
+    return [value for value in values if value is not None]
 
 
 def _shape(array):
@@ -47,37 +53,37 @@ def run(function, *arrays):
 
 
 def assert_same(got, wanted, tolerance=2e-3):
-    for first, second in zip(got, wanted, strict=True):
+    for first, second in zip(got, present(wanted), strict=True):
         assert_allclose(first, second, atol=tolerance, rtol=1e-4)
+
+
+@pytest.fixture(scope="module")
+def interpolating(format_2):
+    """A model that interpolates its patches, and looks twice at doubtful faces."""
+    return load_model(format_2 / "detector.onnx")
 
 
 def in_floats(model):
     """As models were before their filters were rounded."""
 
-    def floating(layers):
-        for layer in layers:
-            if units := layer.units:
-                sizes, chroma = units.filters[:, None, None, None], layer.chroma
-                chroma = chroma and replace(chroma, filters=chroma.filters * sizes * units.inputs)
-                layer = replace(layer, filters=layer.filters * sizes, chroma=chroma, units=None)
-            yield layer
-
     search = model.scan.search
-    down = tuple(tuple(floating(layers)) for layers in search.down)
-    search = replace(search, down=down, up=tuple(floating(search.up)), log_step=0)
+    down = tuple(tuple(map(features.float_layer, layers)) for layers in search.down)
+    search = replace(search, down=down, up=tuple(map(features.float_layer, search.up)), log_step=0)
     return replace(model, scan=replace(model.scan, search=search))
 
 
-@pytest.fixture(scope="module", params=["shipped", "in floats", "format 1"])
-def model(request, shipped, format_1):
+@pytest.fixture(scope="module", params=["shipped", "format 2", "in floats", "format 1"])
+def model(request, shipped, interpolating, format_1):
     if request.param == "format 1":
         return load_model(format_1 / "detector.npz")
-    return shipped if request.param == "shipped" else in_floats(shipped)
+    return {"shipped": shipped, "format 2": interpolating, "in floats": in_floats(interpolating)}[
+        request.param
+    ]
 
 
 @pytest.fixture(scope="module")
 def searched(model, rgb):
-    return model.scan.search.run(float_planes(*to_planes(rgb)), Limits(24, NO_LIMIT, len(rgb)))
+    return model.scan.search.run(Picture(*to_planes(rgb)), Limits(24, NO_LIMIT, len(rgb)))
 
 
 @pytest.fixture(scope="module")
@@ -98,20 +104,16 @@ def patches(model, searched, proposals):
     return model.verifier.patches.cut(searched.planes, proposals.places)
 
 
-def given_planes(planes):
-    return [plane for plane in planes if plane is not None]
-
-
 def mirrored(patches):
-    return Planes(*(plane[..., ::-1] for plane in given_planes(patches)))
+    return Planes(*(plane[..., ::-1] for plane in present(patches)))
 
 
 @pytest.fixture(scope="module")
 def search_graph(model):
     def graph(image, chroma, *limits):
-        found = model.scan.search.run_graph(float_planes_graph(image, chroma), Limits(*limits))
+        found = model.scan.search.run_graph(Picture(image, op.optional(chroma)), Limits(*limits))
         nominal = pick(found.windows.anchors, 0, 1, 2, 2)
-        return [found.scaled, *found.windows, found.to_picture(nominal, nominal)]
+        return [*found.windows, found.to_picture(nominal, nominal)]
 
     return compiled(
         graph, np.zeros((1, 1), np.uint8), np.zeros((2, 1, 1), np.uint8), *np.zeros(3, np.float32)
@@ -127,9 +129,9 @@ def test_search(model, search_graph, height, width, min_size, max_size):
     rng, limits = np.random.default_rng(0), Limits(min_size, max_size, min(height, width))
     image, chroma = (rng.integers(256, size=size, dtype=np.uint8) for size in [(height, width), (2, 5, 7)])
     got = search_graph(image, chroma, *(np.array(limit, np.float32) for limit in limits))
-    wanted = model.scan.search.run(float_planes(image, chroma), limits)
+    wanted = model.scan.search.run(Picture(image, chroma), limits)
     nominal = wanted.windows.anchors[:, [0, 1, 2, 2]]
-    assert_same(got, [wanted.scaled, *wanted.windows, wanted.to_picture(nominal, nominal)], 0.03)
+    assert_same(got, [*wanted.windows, wanted.to_picture(nominal, nominal)], 0.03)
 
 
 @pytest.mark.parametrize("min_size", [9, 16, 19.99, 23.7, 44])
@@ -138,14 +140,14 @@ def test_the_shipped_search_is_exact_to_the_bit(shipped, rgb, min_size):
     search, planes, limits = shipped.scan.search, to_planes(rgb), (min_size, 9 * min_size, len(rgb))
 
     def graph(image, chroma):
-        return search.run_graph(float_planes_graph(image, chroma), Limits(*map(floats, limits))).windows
+        return search.run_graph(Picture(image, op.optional(chroma)), Limits(*map(floats, limits))).windows
 
     inputs = {
         "image": argument(Tensor(np.uint8, (None, None))),
         "chroma": argument(Tensor(np.uint8, (2, None, None))),
     }
     got = Compiled(inputs, {"descriptors": graph(**inputs).descriptors})(*planes)["descriptors"]
-    assert_array_equal(got, search.run(float_planes(*planes), Limits(*limits)).windows.descriptors)
+    assert_array_equal(got, search.run(Picture(*planes), Limits(*limits)).windows.descriptors)
 
 
 def test_each_reduced_set_drops_the_same_windows(model, searched):
@@ -185,18 +187,18 @@ PLACES = Places(
     "cutting", [CanvasPatches(42, 1.2), UprightPatches(41, 1.5, 11), UprightPatches(20, 1, 0)]
 )
 def test_patches_inside_and_past_the_picture(rgb, cutting):
-    planes = float_planes(*to_planes(rgb))
+    planes = float_planes(Picture(*to_planes(rgb)))
 
     def graph(*values):
-        return given_planes(cutting.cut_graph(Planes(*values[:2]), Places(*values[2:])))
+        return present(cutting.cut_graph(Planes(*values[:2]), Places(*values[2:])))
 
-    assert_same(run(graph, *planes, *PLACES), given_planes(cutting.cut(planes, PLACES)), 0.05)
+    assert_same(run(graph, *planes, *PLACES), present(cutting.cut(planes, PLACES)), 0.05)
 
 
 def test_a_patch_turns_with_the_face():
     image = np.arange(81, dtype=np.uint8).reshape(9, 9)
     clockwise = Places(np.float32([[4.5, 4.5, 9, 9]]), np.float32([[0, 1]]))
-    patches = UprightPatches(9, 1.0, 0).cut(float_planes(np.rot90(image, -1)), clockwise)
+    patches = UprightPatches(9, 1.0, 0).cut(float_planes(Picture(np.rot90(image, -1))), clockwise)
     assert_allclose(patches.grey[0, 0], image, atol=1e-3)
 
 
@@ -204,7 +206,7 @@ def test_a_patch_turns_with_the_face():
 def test_descriptors_and_their_mirror_images(model, patches, kind):
     front_end = model.verifier.front_end if kind == "filters" else features.GreyPixels(features.FLAT)
     descriptors = features.describe(front_end, patches)
-    got = run(lambda *values: features.describe_graph(front_end, Planes(*values)), *given_planes(patches))
+    got = run(lambda *values: features.describe_graph(front_end, Planes(*values)), *present(patches))
     assert_same(got, [descriptors])
     order = features.mirror_order(front_end, model.verifier.patches.size)
     assert_same([descriptors[:, order]], [features.describe(front_end, mirrored(patches))])
@@ -240,13 +242,13 @@ def test_a_face_on_its_side_has_a_wide_box():
     assert_same(run(boxes.enclose_graph, *PLACES), [boxes.enclose(*PLACES)])
 
 
-def test_choice_rescoring_and_report(shipped, rgb, grey):
+def test_choice_rescoring_and_report(interpolating, rgb, grey):
     planes, limits, again = (
-        float_planes(*to_planes(rgb)),
+        float_planes(Picture(*to_planes(rgb))),
         (20, 100, len(grey)),
         rescoring.Rescoring((-3, 5), (0.9, 1)),
     )
-    faces = detect(shipped, grey).boxes
+    faces = detect(interpolating, grey).boxes
     centred = np.hstack([faces[:, :2] + faces[:, 2:] / 2, faces[:, 2:]])
     extra = [centred[0] + 3, [300, 400, 150, 200], [-40, 9, 30, 40]]  # a double, one too tall, one outside
     places = Places(np.float32([*centred, *extra]), np.tile(np.float32([1, 0]), (6, 1)))
@@ -254,45 +256,45 @@ def test_choice_rescoring_and_report(shipped, rgb, grey):
 
     def graph(image, grey, chroma, box, turn, odds, scores):
         places = Places(box, turn)
-        chosen = reporting.choose_graph(shipped.reporting, places, verifier.Verdicts(odds, odds, box))
+        chosen = reporting.choose_graph(interpolating.reporting, places, verifier.Verdicts(odds, odds, box))
         rows, proposals = rescoring.doubtful_graph(again, chosen), scan.Proposals(places, scores)
         chosen = rescoring.rescore_graph(
-            again, shipped.verifier, Planes(grey, chroma), proposals, chosen, rows
+            again, interpolating.verifier, Planes(grey, chroma), proposals, chosen, rows
         )
         return reporting.report_graph(
-            shipped.reporting, image, chosen, Limits(*map(floats, limits)), floats(0.3)
+            interpolating.reporting, image, chosen, Limits(*map(floats, limits)), floats(0.3)
         )
 
-    chosen = reporting.choose(shipped.reporting, places, verifier.Verdicts(odds, odds, places.boxes))
+    chosen = reporting.choose(interpolating.reporting, places, verifier.Verdicts(odds, odds, places.boxes))
     rows, proposals = rescoring.doubtful(again, chosen), scan.Proposals(places, scores)
-    chosen = rescoring.rescore(again, shipped.verifier, planes, proposals, chosen, rows)
-    found = reporting.report(shipped.reporting, grey, chosen, Limits(*limits), 0.3)
+    chosen = rescoring.rescore(again, interpolating.verifier, planes, proposals, chosen, rows)
+    found = reporting.report(interpolating.reporting, grey, chosen, Limits(*limits), 0.3)
     assert_same(run(graph, grey, *planes, *places, odds, scores), found, 0.07)
     assert list(rows) == [0] and chosen.odds[0] > 1
     assert_same([found.boxes], [faces[[1, 0]]], 0.07)
 
 
 @pytest.mark.parametrize("yaws", [(70, 20, -70), (20, 20, 20)])
-def test_sure_faces_are_judged_again_only_if_they_are_turned(shipped, grey, yaws):
-    faces, again = detect(shipped, grey), shipped.rescoring
+def test_sure_faces_are_judged_again_only_if_they_are_turned(interpolating, grey, yaws):
+    faces, again = detect(interpolating, grey), interpolating.rescoring
     centred = np.hstack([faces.boxes[:, :2] + faces.boxes[:, 2:] / 2, faces.boxes[:, 2:]])
-    places, planes = Places(centred, np.tile(np.float32([1, 0]), (3, 1))), float_planes(grey)
+    places, planes = Places(centred, np.tile(np.float32([1, 0]), (3, 1))), float_planes(Picture(grey))
     odds, yaw = np.full((3, 1), 9, np.float32), np.float32([yaws]).T
 
     def graph(grey, chroma, box, turn, odds, yaw):
         proposals = scan.Proposals(Places(box, turn), odds)
         chosen = reporting.choose_graph(
-            shipped.reporting, proposals.places, verifier.Verdicts(odds, yaw, box)
+            interpolating.reporting, proposals.places, verifier.Verdicts(odds, yaw, box)
         )
         rows = rescoring.doubtful_graph(again, chosen)
         return rescoring.rescore_graph(
-            again, shipped.verifier, Planes(grey, chroma), proposals, chosen, rows
+            again, interpolating.verifier, Planes(grey, chroma), proposals, chosen, rows
         ).yaw
 
-    chosen = reporting.choose(shipped.reporting, places, verifier.Verdicts(odds, yaw, centred))
+    chosen = reporting.choose(interpolating.reporting, places, verifier.Verdicts(odds, yaw, centred))
     rows = rescoring.doubtful(again, chosen)
     averaged = rescoring.rescore(
-        again, shipped.verifier, planes, scan.Proposals(places, odds), chosen, rows
+        again, interpolating.verifier, planes, scan.Proposals(places, odds), chosen, rows
     ).yaw
     assert_allclose(averaged[:, 0], np.where(np.abs(yaws) > 45, (yaws + 2 * faces.yaw) / 3, yaws), atol=3)
     assert_allclose(run(graph, *planes, *places, odds, yaw)[0], averaged, atol=0.05)
@@ -314,8 +316,7 @@ def test_the_shipped_file_is_what_its_parameters_compile_to(shipped, grey):
     assert_same(session.run(None, {"image": grey}), detect(shipped, grey), 0.1)
 
 
-def test_a_model_in_floats_exports(shipped):
-    model = in_floats(shipped)
+def test_a_model_of_every_kind_exports(model):
     check(model, compile_model(model))
 
 

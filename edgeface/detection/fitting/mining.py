@@ -13,12 +13,13 @@ from edgeface.common.arrays import Floats
 from edgeface.common.boxes import overlaps
 from edgeface.detection.fitting.lighting import relight
 from edgeface.detection.fitting.patches import Bytes, Square, cut, random_roll
-from edgeface.detection.model import NEUTRAL, as_shown
 from edgeface.detection.pyramid import NO_LIMIT, default_min_size
+from edgeface.detection.sampling import NEUTRAL
 from edgeface.detection.scan import Search
 from edgeface.graphs.compiled import Compiled
-from edgeface.images import load_pixels, to_planes, upright_size
-from edgeface.images.colour import CHROMA_STEP
+from edgeface.images import load_pixels, upright_size
+from edgeface.images.colour import CHROMA_STEP, planes
+from edgeface.images.graph_inputs import preprocess
 from edgeface.images.labelled import Picture
 
 LONGEST_SIDE = 1280  # larger pictures are reduced
@@ -81,8 +82,8 @@ def vary(
 ) -> Iterator[Variant]:
     """Each picture turned, mirrored, relit and scaled `count` times. Strength 0 only mirrors and scales."""
     for picture in pictures:
-        luma, colour = to_planes(load_pixels(picture.path))
-        image = Image.fromarray(np.maximum(as_shown(search, luma), 1))  # zero stands for outside the picture
+        luma, colour = planes(load_pixels(picture.path))
+        image = Image.fromarray(np.maximum(preprocess(luma, search.inputs), 1))  # zero stands for outside
         side = max(image.size)
         size = min(side, LONGEST_SIDE)
         top, left = ((size - round(length * size / side)) // 2 for length in luma.shape)
@@ -110,8 +111,8 @@ def _cut_chroma(chroma: Bytes | None, square: Square, size: int, top: int, left:
         return np.full((2, 1, 1), NEUTRAL, np.uint8)
     small = replace(square, x=chroma.shape[2] / 2, y=chroma.shape[1] / 2, side=max(chroma.shape[1:]))
     size, top, left = -(-size // CHROMA_STEP), top // CHROMA_STEP, left // CHROMA_STEP
-    planes = np.array([cut(Image.fromarray(plane), small, size, NEUTRAL) for plane in chroma])
-    return np.ascontiguousarray(planes[:, top : size - top, left : size - left])
+    parts = np.array([cut(Image.fromarray(plane), small, size, NEUTRAL) for plane in chroma])
+    return np.ascontiguousarray(parts[:, top : size - top, left : size - left])
 
 
 def sort_proposals(
@@ -129,9 +130,9 @@ def sort_proposals(
     return faces, (overlap.max(axis=1) < MISS_OVERLAP) & ~doubtful
 
 
-def moves_between(proposed: Floats, turns: Floats, wanted: Floats) -> Floats:
+def moves_between(proposed: Floats, rotations: Floats, wanted: Floats) -> Floats:
     """What `verifier.correct` must be given to turn one box (centre, width, height) into the other."""
-    heights, shift = proposed[:, 3:], (wanted[:, :2] - proposed[:, :2]) @ [1, 1j] / (turns @ [1, 1j])
+    heights, shift = proposed[:, 3:], (wanted[:, :2] - proposed[:, :2]) @ [1, 1j] / (rotations @ [1, 1j])
     return np.hstack([np.column_stack([shift.real, shift.imag]) / heights, np.log(wanted[:, 2:] / heights)])
 
 
@@ -154,7 +155,7 @@ def mine(
         on_face = faces >= 0
         moves, yaw = np.full((len(faces), 4), np.nan, np.float32), np.full(len(faces), np.nan, np.float32)
         moves[on_face] = moves_between(
-            found["box"][on_face], found["turn"][on_face], variant.boxes[faces[on_face]]
+            found["box"][on_face], found["rotation"][on_face], variant.boxes[faces[on_face]]
         )
         yaw[on_face] = variant.yaw[faces[on_face]]
         parts.append(Samples(found["descriptor"], found["score"], moves, yaw).take(on_face | negative))

@@ -5,15 +5,17 @@ from spox import Tensor, Var, argument
 
 from edgeface.detection import scan
 from edgeface.detection.features import FrontEnd, describe_graph
-from edgeface.detection.model import float_planes_graph, shorter_side_graph
+from edgeface.detection.model import shorter_side_graph
 from edgeface.detection.patches import Cutting, Places
 from edgeface.detection.pyramid import NO_LIMIT, Limits
+from edgeface.detection.sampling import Picture
 from edgeface.detection.terms import floats, pick
 from edgeface.detection.windows import Searched
 from edgeface.graphs.compiled import Compiled
+from edgeface.graphs.opset import op
 
 # How the verifier sees a proposal.
-View = tuple[Cutting, FrontEnd]
+PatchEncoder = tuple[Cutting, FrontEnd]
 
 
 def compile_windows(search: scan.Search) -> Compiled:
@@ -25,8 +27,8 @@ def compile_windows(search: scan.Search) -> Compiled:
     return Compiled(inputs, {"descriptor": descriptors, "anchor": anchors, "box": box})
 
 
-def compile_proposals(parts: scan.Scan, view: View | None = None) -> Compiled:
-    """Image, chroma, min_size -> each proposal's `box` (centre, width, height), `turn` and `score`.
+def compile_proposals(parts: scan.Scan, view: PatchEncoder | None = None) -> Compiled:
+    """Image, chroma, min_size -> each proposal's `box` (centre, width, height), `rotation` and `score`.
 
     With the verifier's `view`, also its `descriptor`. Without, the proposals are not thinned, and
     `descriptor` is the window's.
@@ -41,13 +43,15 @@ def compile_proposals(parts: scan.Scan, view: View | None = None) -> Compiled:
         descriptors = describe_graph(front_end, cutting.cut_graph(searched.planes, places))
     else:
         descriptors = alive.descriptors
-        places = Places(scan.place_graph(parts, alive), scan.turns_graph(parts, descriptors))
+        places = Places(scan.place_graph(parts, alive), scan.rotations_graph(parts, descriptors))
     box = searched.to_picture(places.boxes, places.boxes)
-    return Compiled(inputs, {"box": box, "turn": places.turns, "score": scores, "descriptor": descriptors})
+    return Compiled(
+        inputs, {"box": box, "rotation": places.rotations, "score": scores, "descriptor": descriptors}
+    )
 
 
 def _searched(search: scan.Search) -> tuple[dict[str, Var], Searched[Var]]:
     image, chroma = argument(Tensor(np.uint8, (None, None))), argument(Tensor(np.uint8, (2, None, None)))
-    min_size, planes = argument(Tensor(np.float32, ())), float_planes_graph(image, chroma)
-    searched = search.run_graph(planes, Limits(min_size, floats(NO_LIMIT), shorter_side_graph(image)))
+    min_size, picture = argument(Tensor(np.float32, ())), Picture(image, op.optional(chroma))
+    searched = search.run_graph(picture, Limits(min_size, floats(NO_LIMIT), shorter_side_graph(image)))
     return {"image": image, "chroma": chroma, "min_size": min_size}, searched

@@ -9,10 +9,10 @@ from edgeface.detection.features import mirror_order
 from edgeface.detection.fitting.mining import Samples
 from edgeface.detection.fitting.readouts import log_odds, regress
 from edgeface.detection.fitting.recipes import VerifierRecipe
-from edgeface.detection.fitting.subgraphs import View
+from edgeface.detection.fitting.subgraphs import PatchEncoder
 from edgeface.detection.model import Prototypes
 from edgeface.detection.terms import Linear, read_out
-from edgeface.detection.verifier import Verifier, judge, turn
+from edgeface.detection.verifier import Verifier, judge, mirror
 from edgeface.kernels import FusedKernelClassifier, ReducedKernelPCA
 from edgeface.kernels.evidence import evidence
 from edgeface.kernels.inputs import round_to_float16
@@ -73,7 +73,7 @@ def fused_classifier(recipe: VerifierRecipe, seed: int) -> FusedKernelClassifier
 
 
 def fit_verifier(
-    view: View,
+    view: PatchEncoder,
     samples: Samples,
     held_out: Samples,
     earlier: Verifier | None,
@@ -87,25 +87,25 @@ def fit_verifier(
     # Fitted to the part of a descriptor that mirroring negates, the rough yaw is negated too.
     odd = regress(faces.descriptors - faces.descriptors[:, order], faces.yaw[:, None], intercept=False)
     side = Linear(odd.weights - odd.weights[order], odd.bias)
-    turned, rough = turn(side, order, samples.descriptors)
+    oriented, rough = mirror(side, order, samples.descriptors)
     signs = np.where(rough[is_face] < 0, np.float32(-1), np.float32(1))
     yaw, moves = signs * faces.yaw[:, None], np.hstack([signs * faces.moves[:, :1], faces.moves[:, 1:]])
 
-    labels = np.full(len(turned), NO_FACE)
+    labels = np.full(len(oriented), NO_FACE)
     labels[is_face] = np.clip(np.rint(yaw[:, 0] / 10), 0, VIEWS - 1)
     wrongness = None if earlier is None else odds_of(earlier, samples) * np.where(is_face, -1, 1)
     rows = choose_rows(labels, wrongness, recipe, np.random.default_rng(seed))
-    machine = fused_classifier(recipe, seed).fit(turned[rows], labels[rows]).machine_
+    machine = fused_classifier(recipe, seed).fit(oriented[rows], labels[rows]).machine_
 
-    votes = evidence(machine, turned[is_face]).astype(np.float32)
+    votes = evidence(machine, oriented[is_face]).astype(np.float32)
     degrees = fit_yaw(np.hstack([votes, np.abs(rough[is_face])]), yaw, labels[is_face])
 
     # Neighbouring views split the vote, so a face is scored by the evidence against its being none.
     directions = np.zeros((NO_FACE + 2, 2), np.float32)
     directions[NO_FACE, 0], directions[NO_FACE + 1, 1] = -1, 1
-    votes = evidence(machine, turn(side, order, held_out.descriptors)[0]).astype(np.float32)
+    votes = evidence(machine, mirror(side, order, held_out.descriptors)[0]).astype(np.float32)
     odds = log_odds(np.hstack([votes, held_out.scores]), held_out.is_face, directions)
-    return Verifier(patches, front_end, side, machine, odds, degrees, regress(turned[is_face], moves))
+    return Verifier(patches, front_end, side, machine, odds, degrees, regress(oriented[is_face], moves))
 
 
 def fit_yaw(x: Floats, yaw: Floats, views: NDArray[np.intp]) -> Linear:
@@ -129,16 +129,16 @@ def default_threshold(verifier: Verifier, held_out: Samples, false_alarms: float
 
 
 def cluster_means(verifier: Verifier, samples: Samples, count: int, seed: int) -> Floats:
-    """About `count` means of turned descriptors, each of several samples."""
-    turned = turn(
+    """About `count` means of oriented descriptors, each of several samples."""
+    oriented = mirror(
         verifier.side, mirror_order(verifier.front_end, verifier.patches.size), samples.descriptors
     )[0].astype(float)
-    clusters = max(1, min(count, len(turned) // (2 * LEAST_MEMBERS)))
-    members = MiniBatchKMeans(clusters, n_init=1, batch_size=4096, random_state=seed).fit_predict(turned)
-    large = np.flatnonzero(np.bincount(members) >= min(LEAST_MEMBERS, len(turned)))
-    return round_to_float16(np.stack([turned[members == cluster].mean(axis=0) for cluster in large])).astype(
-        np.float32
-    )
+    clusters = max(1, min(count, len(oriented) // (2 * LEAST_MEMBERS)))
+    members = MiniBatchKMeans(clusters, n_init=1, batch_size=4096, random_state=seed).fit_predict(oriented)
+    large = np.flatnonzero(np.bincount(members) >= min(LEAST_MEMBERS, len(oriented)))
+    return round_to_float16(
+        np.stack([oriented[members == cluster].mean(axis=0) for cluster in large])
+    ).astype(np.float32)
 
 
 def prototypes_of(verifier: Verifier, samples: Samples, seed: int) -> Prototypes:

@@ -1,12 +1,15 @@
 """The yaw of labelled faces, from a model's verifier."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from spox import Tensor, argument
 
 from edgeface.common.arrays import Floats
-from edgeface.detection.features import Planes, describe_graph
-from edgeface.detection.patches import Places
+from edgeface.detection import sampling
+from edgeface.detection.features import describe_graph
+from edgeface.detection.patches import Places, SampledPatches
 from edgeface.detection.terms import pick
 from edgeface.detection.verifier import Verifier, correct, judge_graph
 from edgeface.graphs.compiled import Compiled
@@ -19,20 +22,25 @@ class YawEstimator:
     """Rejects nothing, so a face that the model would miss gets a yaw too."""
 
     def __init__(self, verifier: Verifier) -> None:
-        grey = argument(Tensor(np.float32, (1, 1, None, None)))
+        grey = argument(Tensor(np.uint8, (None, None)))
+        picture = sampling.Picture(grey)
+        sampled = isinstance(verifier.patches, SampledPatches)
+        planes: Any = sampling.sampler_graph(picture) if sampled else sampling.float_planes_graph(picture)
         places = Places(*(argument(Tensor(np.float32, (None, columns))) for columns in (4, 2)))
-        descriptors = describe_graph(verifier.front_end, verifier.patches.cut_graph(Planes(grey), places))
+        descriptors = describe_graph(verifier.front_end, verifier.patches.cut_graph(planes, places))
         verdicts = judge_graph(
             verifier, descriptors, pick(places.boxes, 0)
         )  # no yaw depends on the scan's score
-        self._judge = Compiled({"grey": grey, **places._asdict()}, verdicts._asdict())
+        self._judge = Compiled(
+            {"grey": grey, **places._asdict()}, {"moves": verdicts.moves, "yaw": verdicts.yaw}
+        )
 
     def __call__(self, grey: NDArray[np.uint8], boxes: Floats) -> Floats:
         """Degrees (n,) for boxes (n, 4).
 
         Everybody draws boxes differently, so a first look moves each box to where the model would draw it.
         """
-        image, yaw = grey.astype(np.float32)[None, None], []
+        image, yaw = np.ascontiguousarray(grey), []
         for start in range(0, len(boxes), FACES_AT_ONCE):
             part = boxes[start : start + FACES_AT_ONCE]
             upright = np.tile(np.array([1, 0], np.float32), (len(part), 1))

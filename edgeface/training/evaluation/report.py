@@ -7,7 +7,7 @@ from html import escape
 from pathlib import Path
 
 from edgeface.device.profiling import profile_stages
-from edgeface.images import load_pixels, to_planes
+from edgeface.images import load_pixels
 from edgeface.training.datasets.labels import BOX
 from edgeface.training.evaluation.charts import precision_chart, recall_chart
 from edgeface.training.evaluation.mistakes import Mistake, false_alarms, misses, show, worst
@@ -25,7 +25,7 @@ _KEY = "Green is a label, amber a region to ignore, and magenta a detection."
 def windows_alive(evaluation: Evaluation, model: Path | None, min_size: float | None) -> dict[str, float]:
     """Means over an even sample of the pictures."""
     step = -(-len(evaluation.pictures) // PROFILED_PICTURES)
-    frames = (to_planes(load_pixels(picture.path)) for picture in evaluation.pictures[::step])
+    frames = (load_pixels(picture.path) for picture in evaluation.pictures[::step])
     return profile_stages(model, frames, min_size).alive
 
 

@@ -1,0 +1,226 @@
+"""Read a picture's bytes only where they are needed, so that the cost hardly depends on its size or layout.
+
+Every product and sum here is exact in float32, so all processors give the filters the same bytes.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from spox import Var
+
+from edgeface.common.arrays import Floats
+from edgeface.detection.features import Planes
+from edgeface.detection.terms import floats, given_or, ints, whole
+from edgeface.graphs import integers
+from edgeface.graphs.opset import op
+
+Array = TypeVar("Array", NDArray[Any], Var)
+
+NEUTRAL = 128  # the chroma of grey
+_NO_CHROMA = np.full((2, 1, 1), NEUTRAL, np.uint8)
+RGB = (0, 1, 2)
+# Columns: what grey, red, green and blue each add to luma, to Cb and to Cr.
+MIXING = np.array([[256, 77, 150, 29], [0, -43, -85, 128], [0, 128, -107, -21]], np.float32) / 256
+
+
+class Picture(NamedTuple, Generic[Array]):
+    """A graph's inputs. Graphs without a `channels` input take only a grey image."""
+
+    image: Array  # uint8 (height, width), or (height, width, 3 or 4)
+    chroma: Array | None = None  # uint8 (2, any, any): Cb and Cr for a grey image; in a graph, an Optional
+    channels: Array | None = None  # int32 (3,): where red, green and blue lie in a pixel; by default RGB
+
+
+def float_planes(given: Picture[NDArray[Any]]) -> Planes[Floats]:
+    """All of a grey picture, for the searches and patches that interpolate."""
+    colour = _NO_CHROMA if given.chroma is None else given.chroma
+    return Planes(given.image.astype(np.float32)[None, None], colour.astype(np.float32)[None] - NEUTRAL)
+
+
+def float_planes_graph(given: Picture[Var]) -> Planes[Var]:
+    grey = op.cast(op.unsqueeze(given.image, op.const([0, 1])), to=np.float32)
+    colour = op.unsqueeze(given_or(given.chroma, lambda: op.const(_NO_CHROMA)), op.const([0]))
+    return Planes(grey, op.sub(op.cast(colour, to=np.float32), floats(NEUTRAL)))
+
+
+class Sampler(NamedTuple, Generic[Array]):
+    """A picture, ready to be read at any points."""
+
+    flat: Array  # the image's bytes in one row
+    sides: tuple[Array, Array]  # float: width and height
+    strides: tuple[Array, Array]  # int32: bytes to the next column and to the next row
+    channels: Array  # int32 (k, 1): the bytes of a pixel that count: one for grey, three for colour
+    to_luma: Array  # (1, k)
+    to_chroma: Array  # (2, k)
+    chroma: Array | None  # as in `Picture`
+    tones: Array  # (256,) the grey level that the filters see for each luma
+
+
+def sampler(given: Picture[NDArray[Any]]) -> Sampler[NDArray[Any]]:
+    height, width, depth = np.atleast_3d(given.image).shape
+    channels = np.array([0, *(RGB if given.channels is None else given.channels)], np.int32)
+    used = slice(1, 4) if depth >= 3 else slice(1)
+    return Sampler(
+        given.image.ravel(),
+        (np.array(width, np.float32), np.array(height, np.float32)),
+        (np.array(depth, np.int32), np.array(width * depth, np.int32)),
+        channels[used, None],
+        MIXING[:1, used],
+        MIXING[1:, used],
+        given.chroma,
+        np.arange(256, dtype=np.float32),
+    )
+
+
+def sampler_graph(given: Picture[Var]) -> Sampler[Var]:
+    shape = op.cast(op.concat([op.shape(given.image), op.const([1])], axis=0), to=np.int32)
+    height, width, depth = (op.gather(shape, op.const(axis)) for axis in range(3))
+    start, end = (op.gather(ints(bounds), depth) for bounds in ([[0]] * 3 + [[1]] * 2, [[1]] * 3 + [[4]] * 2))
+    channels = op.concat([ints([0]), given_or(given.channels, lambda: ints(RGB))], axis=0)
+    return Sampler(
+        op.reshape(given.image, op.const([-1])),
+        (op.cast(width, to=np.float32), op.cast(height, to=np.float32)),
+        (depth, op.mul(width, depth)),
+        op.reshape(op.slice(channels, start, end), op.const([-1, 1])),
+        op.slice(floats(MIXING[:1]), start, end, ints([1])),
+        op.slice(floats(MIXING[1:]), start, end, ints([1])),
+        given.chroma,
+        floats(np.arange(256)),
+    )
+
+
+# x and y in the picture, which broadcast to the points' shape. Each point is read from the pixel it lies in.
+Points = tuple[Array, Array]
+
+
+def hold(source: Sampler[NDArray[Any]], x: Floats, y: Floats) -> Points[NDArray[Any]]:
+    """Move points into the picture."""
+    width, height = (side - np.float32(0.25) for side in source.sides)
+    return x.clip(0, width), y.clip(0, height)
+
+
+def hold_graph(source: Sampler[Var], x: Var, y: Var) -> Points[Var]:
+    width, height = (op.sub(side, floats(0.25)) for side in source.sides)
+    return op.clip(x, floats(0), width), op.clip(y, floats(0), height)
+
+
+def _offsets(points: Points[NDArray[Any]], strides: Sequence[Any]) -> NDArray[np.int32]:
+    x, y = (values.astype(np.int32) * stride for values, stride in zip(points, strides, strict=True))
+    return np.ravel(x + y)
+
+
+def _offsets_graph(points: Points[Var], strides: Sequence[Var | None]) -> Var:
+    x, y = (op.cast(values, to=np.int32) for values in points)
+    x, y = (
+        op.mul(values, stride) if stride else values for values, stride in zip((x, y), strides, strict=True)
+    )
+    return op.reshape(op.add(x, y), op.const([1, -1]))
+
+
+def read(source: Sampler[NDArray[Any]], offsets: NDArray[np.int32]) -> Floats:
+    """(k, n): the pixels that start at these bytes."""
+    return np.asarray(source.flat[offsets + source.channels], np.float32)
+
+
+def read_graph(source: Sampler[Var], offsets: Var) -> Var:
+    indices = op.add(offsets, source.channels)
+    found = op.gather_elements(source.flat, op.reshape(indices, op.const([-1])))  # far quicker than Gather
+    return op.cast(op.reshape(found, op.shape(indices), allowzero=1), to=np.float32)
+
+
+def luma(source: Sampler[NDArray[Any]], points: Points[NDArray[Any]]) -> Floats:
+    """(1, n)"""
+    return np.asarray(source.to_luma @ read(source, _offsets(points, source.strides)), np.float32)
+
+
+def luma_graph(source: Sampler[Var], points: Points[Var]) -> Var:
+    return op.matmul(source.to_luma, read_graph(source, _offsets_graph(points, source.strides)))
+
+
+def chroma(source: Sampler[NDArray[Any]], points: Points[NDArray[Any]]) -> Floats:
+    """Cb and Cr (2, n) around zero."""
+    if source.chroma is None or len(source.channels) > 1:
+        return np.asarray(source.to_chroma @ read(source, _offsets(points, source.strides)), np.float32)
+    rows, columns = source.chroma.shape[1:]
+    x, y = (
+        at * (np.float32(n) / side) for at, n, side in zip(points, (columns, rows), source.sides, strict=True)
+    )
+    return np.asarray(source.chroma.reshape(2, -1)[:, _offsets((x, y), (1, columns))] - np.float32(NEUTRAL))
+
+
+def chroma_graph(source: Sampler[Var], points: Points[Var]) -> Var:
+    def from_pixels() -> Var:
+        return op.matmul(source.to_chroma, read_graph(source, _offsets_graph(points, source.strides)))
+
+    def from_planes(planes: Var) -> Var:
+        columns, rows = (op.shape(planes, start=axis, end=axis + 1) for axis in (2, 1))
+        x, y = (
+            op.mul(at, op.div(op.cast(n, to=np.float32), side))
+            for at, n, side in zip(points, (columns, rows), source.sides, strict=True)
+        )
+        offsets = _offsets_graph((x, y), (None, op.cast(columns, to=np.int32)))
+        found = op.gather_elements(op.flatten(planes), op.concat([offsets, offsets], axis=0), axis=1)
+        return op.sub(op.cast(found, to=np.float32), floats(NEUTRAL))
+
+    if (planes := source.chroma) is None:
+        return from_pixels()
+    return op.if_(
+        op.and_(op.optional_has_element(planes), op.less(source.strides[0], ints(3))),
+        then_branch=lambda: [from_planes(op.optional_get_element(planes))],
+        else_branch=lambda: [from_pixels()],
+    )[0]
+
+
+def tone(tones: NDArray[Any], levels: Floats) -> NDArray[Any]:
+    """Look the nearest whole level up. The result is flat."""
+    return np.ravel(tones[(levels + np.float32(0.5)).astype(np.int32)])
+
+
+def tone_graph(tones: Var, levels: Var) -> Var:
+    nearest = op.cast(op.add(levels, floats(0.5)), to=np.int32)
+    return op.gather_elements(tones, op.reshape(nearest, op.const([-1])))
+
+
+def level(source: Sampler[NDArray[Any]], scale: np.float32) -> Floats:
+    """The luma (1, 1, rows, columns) at a scale. Each pixel is the mean of four of the picture's."""
+    columns, rows = (_quarter_points(side, scale) for side in source.sides)
+    lines = mean_of_bytes(*source.flat.reshape(-1, int(source.strides[1]))[rows]).T
+    picked = lines[columns[:, None] * source.strides[0] + source.channels].astype(np.float32)
+    return np.asarray(np.tensordot(source.to_luma[0] / 2, picked.sum(axis=0), 1).T[None, None], np.float32)
+
+
+def level_graph(source: Sampler[Var], scale: Var) -> Var:
+    """Whole rows are quick to copy, so columns are picked after transposing. The level stays transposed."""
+    columns, rows = (_quarter_points_graph(side, op.squeeze(scale, op.const([0]))) for side in source.sides)
+    whole_rows = op.reshape(source.flat, whole(op.max([op.mul(source.strides[1], ints([-1, 1])), ints(-1)])))
+    pair = (op.gather(whole_rows, op.gather(rows, op.const(n))) for n in (0, 1))
+    starts = op.mul(op.unsqueeze(columns, op.const([1])), source.strides[0])
+    picked = op.gather(op.transpose(mean_of_bytes_graph(*pair)), op.add(starts, source.channels))
+    weights = op.mul(op.concat([source.to_luma] * 2, axis=1), floats(0.5))
+    means = op.matmul(weights, op.cast(op.flatten(picked, axis=2), to=np.float32))  # of (2, k, columns, rows)
+    return op.reshape(means, op.concat([op.const([1, 1]), op.shape(picked, start=2)], axis=0))
+
+
+_QUARTERS = np.array([[0.25], [0.75]], np.float32)
+
+
+def _quarter_points(side: NDArray[Any], scale: np.float32) -> NDArray[np.int32]:
+    """(2, n): the two pixels of the picture behind each of a level's, along one axis."""
+    return ((np.arange(int(side * scale), dtype=np.float32) + _QUARTERS) / scale).astype(np.int32)
+
+
+def _quarter_points_graph(side: Var, scale: Var) -> Var:
+    numbers = op.range(floats(0), op.floor(op.mul(side, scale)), floats(1))
+    return op.cast(op.div(op.add(numbers, floats(_QUARTERS)), scale), to=np.int32)
+
+
+def mean_of_bytes(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Rounded down."""
+    return ((first.astype(np.uint16) + second) // 2).astype(np.uint8)
+
+
+def mean_of_bytes_graph(first: Var, second: Var) -> Var:
+    total = op.add(integers.dequantize_graph(first, 1), integers.dequantize_graph(second, 1))
+    return integers.quantize_graph(total, 2 * integers.UNTIED)
