@@ -1,16 +1,16 @@
-"""Rebuild the shipped detector and its filters. Needs the `tune` extra, 9 GB and three hours of two cores.
+"""Rebuild the shipped detector and its filters. Needs the `tune` extra, 12 GB and 90 minutes of one core.
 
-usage: python -m export.detector_model DATA WORK
+usage: python -m export.detector_model DATA WORK [--start FILTERS.npz | --from-scratch] [--effort X]
 
-DATA has a folder for each of the card's data sets, with its faces.csv. Every step is kept in WORK, so the
-same command resumes a stopped run; delete a step's file there to repeat it.
+DATA has a folder for each of the card's data sets, with its faces.csv. Tuning goes on from the shipped
+filters; from scratch it needs about five times the effort. Every step is kept in WORK, so the same command
+resumes a stopped run; delete a step's file there to repeat it.
 """
 
 import argparse
-import multiprocessing
 import random
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,10 +20,11 @@ from edgeface.common.extras import needs
 from edgeface.detection.features import FilterBank, Planes
 from edgeface.detection.fitting.recipes import ScanRecipe
 from edgeface.detection.one_pass import OnePassSearch
-from edgeface.detection.scan import Scan
+from edgeface.detection.scan import Scan, Stage
 from edgeface.detection.verifier import Verifier
 from edgeface.detector import SHIPPED_MODEL
 from edgeface.graphs import store
+from edgeface.images import upright_size
 from edgeface.images.labelled import Picture, Side
 from edgeface.training.datasets.yaw import YawEstimator
 from edgeface.training.export import export
@@ -35,34 +36,40 @@ with needs("tune"):
     import cv2
     import torch
 
-    from export.detection.augmentation import Places
+    from export.detection.augmentation import FaceSampler
     from export.detection.corpus import QUALITY, ROLL, YAW, Photo, Source, read_corpus
     from export.detection.lookalikes import write_lookalikes
     from export.detection.mosaics import draw_batch
-    from export.detection.network import Start
     from export.detection.proposals import Mistakes, mine_proposals
-    from export.detection.proposer import tune_proposer
-    from export.detection.rounding import round_search
-    from export.detection.verifier import tune_verifier
+    from export.detection.proposer import SIZES, ProposerNetwork, tune_proposer
+    from export.detection.quantization import quantize_search, quantize_verifier
+    from export.detection.verifier import VerifierNetwork, draw_faces, stack, tune_verifier
 
 SOURCES = {
-    "news": Source(faces=0.56, others=0.36),
-    "voc": Source(faces=0.10, others=0.42),
-    "masks": Source(faces=0.07, others=0.01),
-    "fairface": Source(faces=0.17, others=0, portraits=True),
-    "cfp": Source(faces=0.08, others=0, portraits=True),
-    "fgnet": Source(faces=0.02, others=0, portraits=True),
-    "clothing": Source(faces=0, others=0.07),
-    "backgrounds": Source(faces=0, others=0.10),
-    "lookalikes": Source(faces=0, others=0.04),
+    "news": Source(faces=0.36, others=0.25),
+    "wider": Source(faces=0.15, others=0.12),
+    "wider-2": Source(faces=0.06, others=0.05),
+    "mafa": Source(faces=0.06, others=0.02),
+    "classrooms": Source(faces=0.07, others=0.02),
+    "voc": Source(faces=0.07, others=0.38),
+    "masks": Source(faces=0.06, others=0.01),
+    "fairface": Source(faces=0.10, others=0, portraits=True),
+    "cfp": Source(faces=0.04, others=0, portraits=True),
+    "london": Source(faces=0.02, others=0, portraits=True),
+    "fgnet": Source(faces=0.01, others=0, portraits=True),
+    "clothing": Source(faces=0, others=0.05),
+    "backgrounds": Source(faces=0, others=0.07),
+    "lookalikes": Source(faces=0, others=0.03),
 }
-# Full profiles are rare in those, so the later rounds favour them.
-LATER_SOURCES, PROFILES = SOURCES | {"london": Source(faces=0.03, others=0, portraits=True)}, 2.5
-DRAFT_STEPS, PROPOSER_STEPS, VERIFIER_STEPS = 4000, (52_000, 5000, 44_000), (44_000, 6500, 40_000, 6000)
-GENTLY, BRISKLY = 0.2, 0.6  # the paces of short and of long later rounds
-LOOKALIKES, MINING_RUNS, FITTED_PICTURES = 1200, (60_000, 35_000, 50_000), 9000
+PROFILES = 2.0  # Full profiles are rare, so they are drawn this many times more.
+# Each round's steps, and its share of the full learning rates.
+PROPOSER_ROUNDS = [(16_000, 0.4), (20_000, 0.3)]
+VERIFIER_ROUNDS = [(32_000, 0.45)]
+READ_OUT_STEPS, HELD_STEPS = 500, 300  # in which the verifier's read-outs catch up with loaded filters
+MINING_RUNS, MINING_ODDS = (14_000, 36_000), (-1.5, -1.8)  # before the proposer's first round, and after each
+LOOKALIKES, FITTED_PICTURES = 1200, 9000
 KEEP = 0.988, 0.975
-MINING_ODDS, ROUNDING_SAMPLES = -1.7, 100
+SAMPLE_LEVELS, SAMPLE_PATCHES = 60, 600  # that set the steps of int8 maps
 LEAST_QUALITY = 0.6  # of a face for the SVMs, which know no doubt
 
 
@@ -71,70 +78,65 @@ class Tuning:
 
     def __init__(self, photos: Sequence[Photo], work: Path, effort: float) -> None:
         self.work, self.effort = work, effort
-        self.first = Places([photo for photo in photos if photo.source in SOURCES], SOURCES)
-        self.later = Places(photos, LATER_SOURCES, PROFILES)
+        self.sampler, rng = FaceSampler(photos, SOURCES, PROFILES), random.Random(0)
+        self.levels = draw_batch(self.sampler, SAMPLE_LEVELS, 128, rng)
+        self.patches = stack(draw_faces(self.sampler, SAMPLE_PATCHES, rng))[:2]
+        torch.manual_seed(0)
+        self.proposer, self.verifier = ProposerNetwork(), VerifierNetwork()
 
-    def _run(
-        self, name: str, steps: Sequence[int], number: int, pace: float
-    ) -> tuple[Places, int, Path, Start | None]:
-        start = Start(self.work / f"{name}-{number - 1}.pt", pace) if number > 1 else None
-        count = round(self.effort * steps[number - 1])
-        return self.later if start else self.first, count, self.work / f"{name}-{number}.pt", start
-
-    def proposer(self, number: int, pace: float = 1, proposals: Floats | None = None) -> Scan:
-        mistakes = None if proposals is None else Mistakes(self.later.photos, proposals)
-        return tune_proposer(*self._run("proposer", PROPOSER_STEPS, number, pace), mistakes).scan(MINING_ODDS)
-
-    def draft(self) -> Scan:
-        steps = round(self.effort * DRAFT_STEPS)
-        return tune_proposer(self.first, steps, self.work / "draft.pt").scan(MINING_ODDS)
+    def _scaled(self, count: int) -> int:
+        return max(1, round(self.effort * count))
 
     def mined(self, number: int, scan: Scan) -> Floats:
         if not (path := self.work / f"proposals-{number}.npy").exists():
-            photos, sources = (
-                (self.later.photos, LATER_SOURCES) if number > 1 else (self.first.photos, SOURCES)
+            scan = replace(scan, stages=(Stage(scan.stages[-1].machine, MINING_ODDS[number]),))
+            np.save(
+                path, mine_proposals(self.sampler.photos, SOURCES, scan, self._scaled(MINING_RUNS[number]))
             )
-            np.save(path, mine_proposals(photos, sources, scan, round(self.effort * MINING_RUNS[number - 1])))
         return np.asarray(np.load(path))
 
-    def verifier(self, number: int, pace: float, proposals: Floats) -> Verifier:
-        places, steps, saved, start = self._run("verifier", VERIFIER_STEPS, number, pace)
-        return tune_verifier(places, proposals, steps, saved, start).verifier()
+    def scan(self) -> Scan:
+        scan = self.proposer.scan(0)
+        assert isinstance(scan.search, OnePassSearch)
+        return replace(
+            scan, search=quantize_search(scan.search, _planes(self.levels.grey, self.levels.chroma))
+        )
 
-    def all(self) -> tuple[Scan, Verifier]:
-        """In the long rounds the verifier learns from an earlier proposer, so that both cores are busy."""
-        with beside(self.proposer, 1):
-            self.verifier(1, 1, drafted := self.mined(1, self.draft()))
-        self.verifier(2, GENTLY, second := self.mined(2, self.proposer(2, GENTLY)))
-        both = np.vstack([drafted, second])
-        with beside(self.verifier, 3, BRISKLY, both):
-            scan = self.proposer(3, BRISKLY, both)
-            last = self.mined(3, scan)
-        return scan, self.verifier(4, GENTLY, last)
+    def run(self, start: Filters | None) -> tuple[Scan, Verifier]:
+        mined = []
+        if start:
+            assert start.reduced_set and start.placement
+            self.proposer.load(start, self.levels)
+            self.verifier.load(start.verifier, *self.patches)
+            search = replace(start.search, sizes=SIZES)
+            mined.append(self.mined(0, Scan(search, (Stage(start.reduced_set, 0),), start.placement)))
+            steps, held = self._scaled(READ_OUT_STEPS), self._scaled(HELD_STEPS)
+            tune_verifier(
+                self.verifier, self.sampler, mined[0], steps, 0.4, self.work / "verifier-0.pt", held
+            )
+        for number, (steps, pace) in enumerate(PROPOSER_ROUNDS, 1):
+            mistakes = Mistakes(self.sampler.photos, mined[-1]) if mined else None
+            saved = self.work / f"proposer-{number}.pt"
+            tune_proposer(self.proposer, self.sampler, self._scaled(steps), pace, saved, mistakes)
+            mined.append(self.mined(number, self.scan()))
+        for number, (steps, pace) in enumerate(VERIFIER_ROUNDS, 1):
+            proposals, saved = np.vstack(mined[: number + 1]), self.work / f"verifier-{number}.pt"
+            tune_verifier(self.verifier, self.sampler, proposals, self._scaled(steps), pace, saved)
+        verifier = self.verifier.verifier()
+        assert isinstance(verifier.front_end, FilterBank)
+        return self.scan(), replace(
+            verifier, front_end=quantize_verifier(verifier.front_end, _planes(*self.patches))
+        )
 
 
-@contextmanager
-def beside(job: Callable[..., object], *arguments: object) -> Iterator[None]:
-    process = multiprocessing.get_context("fork").Process(target=job, args=arguments, daemon=True)
-    process.start()
-    yield
-    process.join()
-    if process.exitcode:
-        raise SystemExit(f"tuning the {job.__name__} failed")
-
-
-def rounded_filters(scan: Scan, verifier: Verifier, places: Places) -> Filters:
-    levels = draw_batch(places, ROUNDING_SAMPLES, 128, random.Random(0))
-    search, bank = scan.search, verifier.front_end
-    assert isinstance(search, OnePassSearch) and isinstance(bank, FilterBank)
-    search = round_search(search, Planes(levels.grey[:, None], levels.chroma.transpose(0, 3, 1, 2)))
-    return Filters(search, bank, verifier.patches, scan.stages[0].machine, scan.placement)
+def _planes(grey: Floats, chroma: Floats) -> Planes[Floats]:
+    return Planes(grey[:, None], chroma.transpose(0, 3, 1, 2))
 
 
 def draw_pictures(photos: Sequence[Photo], count: int, estimate_yaw: YawEstimator) -> list[Picture]:
     """All that are held out, and of the others each source's share."""
     rng, pictures = np.random.default_rng(0), []
-    for name, source in LATER_SOURCES.items():
+    for name, source in SOURCES.items():
         own = [photo for photo in photos if photo.source == name]
         share = count * (2 * source.faces + source.others) / 3 / len(own)
         pictures += [_picture(photo, estimate_yaw) for photo in own if photo.held_out or rng.random() < share]
@@ -146,6 +148,7 @@ def _picture(photo: Photo, estimate_yaw: YawEstimator) -> Picture:
     boxes, yaw = np.hstack([faces[:, :2] - faces[:, 2:4] / 2, faces[:, 2:4]]), faces[:, YAW].copy()
     if (unknown := np.isnan(yaw)).any():
         yaw[unknown] = estimate_yaw(photo.luma, boxes[unknown])
+    boxes *= round(upright_size(photo.path)[0] / photo.luma.shape[1])  # the corpus halves some pictures
     ignore, landmarks = faces[:, QUALITY] < LEAST_QUALITY, np.full((len(faces), 5, 2), np.nan, np.float32)
     roll, persons = np.degrees(faces[:, ROLL]), ("",) * len(faces)
     return Picture(
@@ -157,6 +160,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
+    parser.add_argument("--start", type=Path, default=SHIPPED_FILTERS, help="the filters to go on from")
+    parser.add_argument("--from-scratch", action="store_true", help="start from random filters")
     parser.add_argument("--effort", type=float, default=1.0, help="scales the steps and the pictures")
     parser.add_argument("--filters", type=Path, default=SHIPPED_FILTERS, help="where the filters go")
     parser.add_argument("--model", type=Path, default=SHIPPED_MODEL, help="where the model goes")
@@ -169,14 +174,16 @@ def main() -> None:
 
     if not (data / "lookalikes").exists():
         write_lookalikes(data / "lookalikes", round(effort * LOOKALIKES), seed=0)
-    photos = read_corpus(data, LATER_SOURCES, work)
-    fitted = [photo for photo in photos if not photo.held_out]
-    tuning = Tuning(fitted, work, effort)
-    scan, tuned = tuning.all()
-    filters = rounded_filters(scan, tuned, tuning.later)
+    photos = read_corpus(data, SOURCES, work)
+    start = None if arguments.from_scratch else store.load(Filters, arguments.start)
+    scan, tuned = Tuning([photo for photo in photos if not photo.held_out], work, effort).run(start)
+    assert isinstance(tuned.front_end, FilterBank)
+    filters = Filters(
+        scan.search, tuned.front_end, tuned.patches, scan.stages[0].machine, scan.placement, tuned.pose
+    )
     store.save(filters, arguments.filters)
     pictures = draw_pictures(photos, round(effort * FITTED_PICTURES), YawEstimator(tuned))
-    del photos, fitted, tuning
+    del photos
     recipe = Recipe(
         filters=str(arguments.filters),
         scan=ScanRecipe(tuned=True, keep=KEEP),

@@ -7,7 +7,7 @@ Tensor = Any
 
 
 class Muon:
-    """Each bank is held at the length of so many unit filters, as normalisation follows it anyway."""
+    """Each bank is rescaled to norm sqrt(outputs), as batch normalisation follows it anyway."""
 
     def __init__(self, banks: Iterable[Tensor]) -> None:
         self.banks = [(bank, bank.new_zeros(bank.shape)) for bank in banks]
@@ -25,7 +25,9 @@ class Muon:
 def _orthogonalise(matrix: Tensor) -> Tensor:
     """Push every singular value towards one by Newton-Schulz iteration."""
     matrix = matrix / (matrix.norm() + 1e-9)
+    gram = matrix @ matrix.T  # iterating on this small square spares most products with the wide matrix
+    product = identity = gram.new_ones(len(gram)).diag()
     for _ in range(4):
-        gram = matrix @ matrix.T
-        matrix = 3.4445 * matrix + (2.0315 * gram @ gram - 4.775 * gram) @ matrix
-    return matrix
+        factor = 3.4445 * identity + 2.0315 * gram @ gram - 4.775 * gram
+        gram, product = factor @ gram @ factor, factor @ product
+    return product @ matrix

@@ -5,7 +5,7 @@ import math
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +14,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeface.common.arrays import Floats
-from edgeface.images.colour import CHROMA_STEP
+from edgeface.face import LANDMARK_COLUMNS
 
 Bytes = NDArray[np.uint8]
 
-# The columns of `Photo.faces`. Yaw is in degrees and may be NaN; roll is in radians, clockwise.
-X, Y, WIDTH, HEIGHT, YAW, ROLL, QUALITY = range(7)
+# The columns of `Photo.faces`. Yaw and pitch are in degrees, and roll in radians, clockwise. All but the
+# box, the roll and the quality may be NaN.
+X, Y, WIDTH, HEIGHT, YAW, ROLL, QUALITY, PITCH = range(8)
+LANDMARKS, COLUMNS = slice(8, 18), 18
+CHROMA_STEP = 2  # pixels, as in a JPEG or a camera's frame
+LARGE_FACE = 130  # pixels; a picture with no smaller face is halved, to save memory
 UNKNOWN = -1.0  # the quality of something that may or may not be a face
 HELD_OUT_SHARE = 0.04
 DOUBTED, TRUSTED = 0.3, 0.8  # the labelling model's scores that become qualities 0 and 1
@@ -40,19 +44,9 @@ class Photo:
     path: Path
     source: str
     held_out: bool
-    faces: Floats  # (n, 7)
+    faces: Floats  # (n, COLUMNS)
     luma: Bytes  # (height, width)
     chroma: Bytes  # (height, width, 2) at every `CHROMA_STEP` pixels
-    _halvings: list[Any] = field(default_factory=list)
-
-    def level(self, scale: float) -> Any:
-        """The luma, halved as the pyramid does before it interpolates to this scale."""
-        luma, number = self.luma, 0
-        while scale * 2**number <= 0.55 and min(luma.shape) >= 4:
-            if number == len(self._halvings):
-                self._halvings.append(cv2.resize(luma, (luma.shape[1] // 2, luma.shape[0] // 2)))
-            luma, number = self._halvings[number], number + 1
-        return luma
 
 
 def read_corpus(data: Path, sources: Mapping[str, Source], cache: Path) -> list[Photo]:
@@ -61,23 +55,31 @@ def read_corpus(data: Path, sources: Mapping[str, Source], cache: Path) -> list[
     pixels, sizes = cache / "pixels.bin", cache / "sizes.npy"
     if not sizes.exists() or len(np.load(sizes)) != len(listed):
         with pixels.open("wb") as file:
-            np.save(sizes, [_decode(path, file) for path, *_ in listed])
-    stored, photos, start = np.fromfile(pixels, np.uint8), [], 0
+            np.save(sizes, [_decode(path, _halved(faces), file) for path, *_, faces in listed])
+    stored, photos, start = np.asarray(np.memmap(pixels, np.uint8, "r")), [], 0
     for entry, (height, width) in zip(listed, np.load(sizes).tolist(), strict=True):
         planes = []
         for shape in (height, width), (*_chroma_size(height, width), 2):
             planes.append(stored[start : start + math.prod(shape)].reshape(shape))
             start += math.prod(shape)
-        photos.append(Photo(*entry, planes[0], planes[1]))
+        path, source, held_out, faces = entry
+        if _halved(faces):
+            faces[:, : HEIGHT + 1] /= 2
+            faces[:, LANDMARKS] /= 2
+        photos.append(Photo(path, source, held_out, faces, *planes))
     return photos
+
+
+def _halved(faces: Floats) -> bool:
+    return bool(len(faces) and faces[:, HEIGHT].min() > LARGE_FACE)
 
 
 def _chroma_size(height: int, width: int) -> tuple[int, int]:
     return -(-height // CHROMA_STEP), -(-width // CHROMA_STEP)
 
 
-def _decode(path: Path, file: Any) -> tuple[int, int]:
-    picture: Any = cv2.imread(str(path))
+def _decode(path: Path, halved: bool, file: Any) -> tuple[int, int]:
+    picture: Any = cv2.imread(str(path), cv2.IMREAD_REDUCED_COLOR_2 if halved else cv2.IMREAD_COLOR)
     planes = cv2.cvtColor(picture, cv2.COLOR_BGR2YCrCb)
     height, width = planes.shape[:2]
     small = cv2.resize(planes, _chroma_size(height, width)[::-1], interpolation=cv2.INTER_LINEAR)
@@ -95,7 +97,7 @@ def _entries(folder: Path, source: Source) -> Iterator[tuple[Path, str, bool, Fl
         name = path.relative_to(folder).as_posix()
         if path.suffix.lower() not in (".jpg", ".jpeg", ".png") or (source.portraits and not rows[name]):
             continue
-        faces = np.array([_face(row) for row in rows[name]], np.float32).reshape(-1, 7)
+        faces = np.array([_face(row) for row in rows[name]], np.float32).reshape(-1, COLUMNS)
         if source.portraits:
             faces[faces[:, HEIGHT].argmax(), QUALITY] = 1
         elif not source.faces:
@@ -115,10 +117,10 @@ def _face(row: dict[str, str]) -> list[float]:
         quality = min(max((number("score") - DOUBTED) / (TRUSTED - DOUBTED), 0), 1)
     else:
         quality = UNKNOWN if number("ignore") else 1
-    # From the eyes to the mouth, which unlike the line of the eyes holds in profile too.
-    across, down = (
-        number(f"mouth1_{axis}") + number(f"mouth2_{axis}") - number(f"eye1_{axis}") - number(f"eye2_{axis}")
-        for axis in "xy"
-    )
-    roll = math.atan2(-across, down) if down > 0 else 0.0
-    return [x + width / 2, y + height / 2, width, height, number("yaw"), roll, quality]
+    landmarks = [number(column) for column in LANDMARK_COLUMNS]
+    eye1, eye2, _, mouth1, mouth2 = map(complex, landmarks[::2], landmarks[1::2])
+    # The lines of the eyes and the mouth vanish in profile, where the one from the eyes to the mouth holds.
+    across = eye2 - eye1 + mouth2 - mouth1 - 1j * (mouth1 + mouth2 - eye1 - eye2)
+    roll = math.atan2(across.imag, across.real) if across.real > 0 else 0.0
+    centre = x + width / 2, y + height / 2
+    return [*centre, width, height, number("yaw"), roll, quality, number("pitch"), *landmarks]

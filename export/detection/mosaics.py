@@ -8,17 +8,27 @@ import cv2
 import numpy as np
 
 from edgeface.common.arrays import Floats
-from export.detection.augmentation import Places, cover, log_uniform, random_roll, relight, warp
-from export.detection.corpus import HEIGHT, Photo, X, Y
+from export.detection.augmentation import (
+    FaceSampler,
+    blur,
+    cover,
+    log_uniform,
+    random_roll,
+    relight,
+    visible,
+    warp,
+)
+from export.detection.corpus import HEIGHT, QUALITY, UNKNOWN, Photo, X, Y
 from export.detection.proposals import Mistakes
 
 FIRST_CENTRE = 2
 CHROMA_STRIDE = 4
 # For each stride, the face heights that its cells answer for.
-RANGES = {8: (6.0, 52.0), 16: (36.0, 250.0)}
-SMALLEST = 7.0
+RANGES = {8: (5.5, 52.0), 16: (36.0, 250.0)}
+SMALLEST = 6.5
 MISTAKE_SHARE = 0.4  # of the tiles, once mistakes are known
 FACE_SHARE = 0.68  # of the others
+BLANK_SHARE = 0.02  # of all tiles
 ASIDE = 0.1  # the weight of a cell that is nearly on a face
 
 
@@ -30,7 +40,7 @@ class Batch(NamedTuple):
 
 
 def draw_batch(
-    places: Places, count: int, size: int, rng: random.Random, mistakes: Mistakes | None = None
+    places: FaceSampler, count: int, size: int, rng: random.Random, mistakes: Mistakes | None = None
 ) -> Batch:
     grey = np.empty((count, size, size), np.float32)
     chroma = np.empty((count, size // CHROMA_STRIDE, size // CHROMA_STRIDE, 2), np.float32)
@@ -59,9 +69,12 @@ def _tiles(left: int, top: int, side: int, rng: random.Random) -> list[tuple[int
 
 
 def _draw_tile(
-    places: Places | Mistakes, side: int, rng: random.Random
+    places: FaceSampler | Mistakes, side: int, rng: random.Random
 ) -> tuple[Floats, Floats, list[list[float]]]:
     """Also returns the faces on it, as x, y, height, roll and quality."""
+    if rng.random() < BLANK_SHARE:
+        wall = np.full((side, side), rng.randrange(256), np.uint8)
+        return *relight(wall, np.full((side // CHROMA_STRIDE,) * 2 + (2,), 128, np.uint8), rng), []
     for _ in range(4):  # a picture that covers little of the tile wastes it
         photo, scale, height, point, at = _draw_place(places, side, rng)
         if photo.luma.size * scale**2 > 0.4 * side**2:
@@ -73,32 +86,35 @@ def _draw_tile(
     matrix = np.column_stack([back, point - back @ at])
 
     fill = rng.choice([0, 128, rng.randrange(256)])
-    luma = warp(photo.level(scale), matrix, photo.luma.shape, (side, side), fill)
+    luma = warp(photo.luma, matrix * [0.5, 0.5, 1], photo.luma.shape, (2 * side, 2 * side), fill)
+    luma = cv2.resize(luma, (side, side))  # each pixel is the mean of four samples, as in the graph
     coarse = matrix * [CHROMA_STRIDE, CHROMA_STRIDE, 1]
     chroma = warp(photo.chroma, coarse, photo.luma.shape, (side // CHROMA_STRIDE,) * 2, 128)
     faces = []
     centres = (photo.faces[:, :2] - point) @ forward.T + at
-    for (x, y), (*_, height, _, tilt, quality) in zip(centres.tolist(), photo.faces.tolist(), strict=True):
-        if max(abs(x - side / 2), abs(y - side / 2)) < side / 2 + 0.4 * scale * height:
-            faces.append([x, y, scale * height, roll + sign * tilt, quality])
-            if quality > 0.9 and scale * height > 12 and rng.random() < 0.15:
-                cover(luma, chroma, x, y, scale * height, roll + sign * tilt, rng)
+    shown = np.abs(centres - side / 2).max(axis=1) < side / 2 + 0.4 * scale * photo.faces[:, HEIGHT]
+    rows = photo.faces[shown, : QUALITY + 1].tolist()
+    for (x, y), (*_, tall, _, tilt, quality) in zip(centres[shown].tolist(), rows, strict=True):
+        faces.append([x, y, scale * tall, roll + sign * tilt, quality])
+        if quality > 0.9 and scale * tall > 12 and rng.random() < 0.12:
+            cover(luma, chroma, x, y, scale * tall, roll + sign * tilt, rng)
     if not faces and rng.random() < 0.15:
         cover(luma, chroma, side / 2, side / 2, height, roll, rng)
     if rng.random() < 0.15:
-        luma = cv2.GaussianBlur(luma, (0, 0), log_uniform(rng, 0.5, 0.4 + height / 25))
-    return *relight(luma, chroma, rng), faces
+        luma = blur(luma, log_uniform(rng, 0.5, 0.4 + height / 25), rng)
+    grey, colour = relight(luma, chroma, rng)
+    return grey, colour, [face if visible(grey, *face[:3]) else [*face[:4], UNKNOWN] for face in faces]
 
 
 def _draw_place(
-    places: Places | Mistakes, side: int, rng: random.Random
+    places: FaceSampler | Mistakes, side: int, rng: random.Random
 ) -> tuple[Photo, float, float, Any, Any]:
     """A photograph, its scale, a face's height there, and a point of it with its place on the tile."""
     height = log_uniform(rng, SMALLEST if side <= 64 else side / (8 if side <= 128 else 2.5), 1.05 * side)
-    if isinstance(places, Places) and rng.random() >= FACE_SHARE:
+    if isinstance(places, FaceSampler) and rng.random() >= FACE_SHARE:
         photo = places.photo(rng)
         point = [length * rng.uniform(0.15, 0.85) for length in photo.luma.shape[::-1]]
-        return photo, log_uniform(rng, 0.14, 1.2), height, point, [side / 2] * 2
+        return photo, log_uniform(rng, 0.12, 0.9), height, point, [side / 2] * 2
     photo, face = places.face(rng)
     scale = min(height / float(face[HEIGHT]), 1.2 if side <= 128 else 2.5)
     height = scale * float(face[HEIGHT])

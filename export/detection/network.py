@@ -1,14 +1,14 @@
-"""Differentiable twins of the filters and of a kernel expansion, and their optimiser."""
+"""Differentiable forms of the filters and of a kernel expansion, and their optimiser."""
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch.nn import functional
 from tqdm import tqdm
 
-from edgeface.detection.features import KNEE, ChromaFilters, Layer
+from edgeface.detection.features import KNEE, ChromaFilters, Layer, float_layer
 from edgeface.detection.terms import Linear
 from edgeface.kernels.expansion import Expansion, Kernel
 from export.muon import Muon
@@ -22,13 +22,6 @@ DECAY = 0.7  # the rates fall by this power of the share of the steps that is do
 SAVED_EVERY = 500
 
 
-class Start(NamedTuple):
-    """A finished run that another continues."""
-
-    checkpoint: Path
-    pace: float  # the share of the full rates at which it does
-
-
 def planes(grey: Any, chroma: Any) -> tuple[Tensor, Tensor]:
     """Grey levels (n, height, width) and centred chroma (n, height, width, 2), as the filters see them."""
     luma = torch.log1p(torch.from_numpy(grey)[..., None] / KNEE)
@@ -36,7 +29,7 @@ def planes(grey: Any, chroma: Any) -> tuple[Tensor, Tensor]:
 
 
 class Filters(Module):  # type: ignore[misc]
-    """A batch-normalised, rectified bank, with an identity shortcut where the shapes allow one.
+    """A batch-normalised, rectified bank.
 
     With `paired`, the second half mirrors the first. `colour` is the size, stride and padding of filters on
     the chroma planes, whose responses are added.
@@ -58,17 +51,15 @@ class Filters(Module):  # type: ignore[misc]
         )
         self.tints: Tensor = colour and torch.nn.Parameter(0.05 * torch.randn(free, 2, colour[0], colour[0]))
         self.gain, self.shift = torch.nn.Parameter(torch.ones(free)), torch.nn.Parameter(torch.zeros(free))
+        self.loaded: Any = None  # lengths and biases of filters that wait for `_calibrate`
         self.register_buffer("mean", torch.zeros(outputs))
         self.register_buffer("variance", torch.ones(outputs))
-        self.shortcut = torch.zeros_like(self.bank)
-        if inputs == outputs and shape[1] == 1:
-            self.shortcut[range(free), range(free), shape[0] // 2, shape[0] // 2] = 0.7
 
     def _both(self, values: Tensor) -> Tensor:
         return values.repeat(2) if self.paired else values
 
     def _filters(self) -> Tensor:
-        bank = self.bank + self.shortcut
+        bank = self.bank
         if bank.shape[1] == 1:  # on logarithms, filters that sum to zero ignore exposure
             bank = bank - bank.mean(dim=(2, 3), keepdim=True)
         return torch.cat([bank, bank.flip(3).roll(bank.shape[1] // 2, 1)]) if self.paired else bank
@@ -76,12 +67,39 @@ class Filters(Module):  # type: ignore[misc]
     def _tints(self) -> Tensor:
         return torch.cat([self.tints, self.tints.flip(3)]) if self.paired else self.tints
 
+    def load(self, layer: Layer, inputs: Tensor, outputs: Tensor) -> None:
+        """Take over some of a stored layer's filters and input channels.
+
+        Further filters keep their random start. The next batch, in evaluation mode, completes the loading.
+        """
+        layer = float_layer(layer)
+        bank = torch.from_numpy(layer.filters)[outputs][:, inputs]
+        lengths = bank.flatten(1).norm(dim=1).clamp(1e-6)[:, None, None, None]
+        self.bank.data[: len(outputs)] = bank / lengths
+        if layer.chroma:
+            self.tints.data[: len(outputs)] = (
+                CHROMA_UNIT * torch.from_numpy(layer.chroma.filters)[outputs] / lengths
+            )
+        self.loaded = lengths.flatten(), torch.from_numpy(layer.bias)[outputs]
+
+    def _calibrate(self, maps: Tensor) -> None:
+        """Set the normalisation so that, with this batch's moments, it gives the loaded layer's results."""
+        (lengths, bias), self.loaded = self.loaded, None
+        self.variance, self.mean = (
+            self._both(moment.reshape(1 + self.paired, -1).mean(0))
+            for moment in torch.var_mean(maps, (0, 2, 3))
+        )
+        self.gain.data[: len(bias)] = lengths * (self.variance[: len(bias)] + 1e-5).sqrt()
+        self.shift.data[: len(bias)] = bias + lengths * self.mean[: len(bias)]
+
     def forward(self, maps: Tensor, chroma: Tensor) -> Tensor:
         bank = self._filters().contiguous(memory_format=torch.channels_last)
         maps = functional.conv2d(maps, bank, None, *self.shape[1:])
         maps = maps.contiguous(memory_format=torch.channels_last)
         if self.colour:
             maps = maps + functional.conv2d(chroma, self._tints(), None, *self.colour[1:])
+        if self.loaded:
+            self._calibrate(maps.detach())
         gain, shift = self._both(self.gain), self._both(self.shift)
         return functional.batch_norm(maps, self.mean, self.variance, gain, shift, self.training, 0.02).relu_()
 
@@ -124,6 +142,12 @@ class Kernels(Module):  # type: ignore[misc]
     def _weights(self) -> Tensor:
         return self.gain * (self.weights - self.weights.mean(1, keepdim=True))
 
+    def load(self, expansion: Expansion) -> None:
+        """Into the one machine."""
+        parts = expansion.vectors.T, expansion.weights / self.gain, expansion.bias
+        for own, stored in zip((self.vectors, self.weights, self.bias), parts, strict=True):
+            own.data[0] = torch.tensor(stored)
+
     def expansions(self) -> tuple[Expansion, ...]:
         parts = (part.detach().numpy() for part in (self.vectors.mT, self._weights(), self.bias[:, 0]))
         return tuple(Expansion(Kernel("rbf", self.gamma), *arrays) for arrays in zip(*parts, strict=True))
@@ -134,11 +158,12 @@ def read_out(head: Module) -> Linear:
 
 
 def tune(
-    network: Module, loss_at: Callable[[int], Tensor], steps: int, saved: Path, start: Start | None = None
+    network: Module, loss_at: Callable[[int], Tensor], steps: int, pace: float, saved: Path, held: int = 0
 ) -> None:
-    """Descend, resuming from `saved`. Filters move by Muon, the rest by Adam."""
-    if start:
-        network.load_state_dict(torch.load(start.checkpoint)[0])
+    """Descend at `pace` times the full rates, resuming from `saved`. Filters move by Muon, the rest by Adam.
+
+    For the first `held` steps the filters stand still, so that new read-outs do not spoil them.
+    """
     muon = Muon(module.bank for module in network.modules() if isinstance(module, Filters))
     others = [parameter for name, parameter in network.named_parameters() if not name.endswith("bank")]
     adam = torch.optim.AdamW(others, betas=(0.9, 0.99), weight_decay=0.01, fused=True)
@@ -150,11 +175,11 @@ def tune(
     network.train()
     mean = 0.0
     for step in (bar := tqdm(range(done, steps), saved.stem, mininterval=30)):
-        rate = min((step + 5) / 200, 1 - (step / steps) ** DECAY) * (start.pace if start else 1)
+        rate = min((step + 5) / 200, 1 - (step / steps) ** DECAY)
         loss = loss_at(step)
         loss.backward()
-        muon.step(FILTER_RATE * rate)
-        adam.param_groups[0]["lr"] = OTHER_RATE * rate
+        muon.step(FILTER_RATE * pace * min(rate, max(step - held, 0) / 200))
+        adam.param_groups[0]["lr"] = OTHER_RATE * rate * (1 if step < held else pace)
         adam.step()
         adam.zero_grad()
         mean += (loss.item() - mean) / min(200, step + 1 - done)

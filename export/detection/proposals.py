@@ -12,16 +12,15 @@ from edgeface.common.arrays import Floats
 from edgeface.detection.boxes import suppress
 from edgeface.detection.fitting.mining import sort_proposals
 from edgeface.detection.fitting.subgraphs import compile_proposals
-from edgeface.detection.model import NEUTRAL
+from edgeface.detection.sampling import NEUTRAL
 from edgeface.detection.scan import Scan
 from edgeface.graphs.compiled import Compiled
-from edgeface.images.colour import CHROMA_STEP
 from export.detection.augmentation import GREY_SHARE, log_uniform, random_roll, warp
-from export.detection.corpus import HEIGHT, QUALITY, Photo, Source, X, Y
+from export.detection.corpus import CHROMA_STEP, HEIGHT, QUALITY, Photo, Source, X, Y
 
 # The columns of a table of proposals, placed in their photographs. The face is -1 where there is none.
 PHOTO, FACE, PLACE, SCORE = 0, 1, slice(2, 6), 6
-MIN_SIZES = 12.0, 48.0
+MIN_SIZES = 16.0, 56.0
 MOST_PROPOSALS = 40  # from one run
 
 
@@ -39,7 +38,7 @@ class Mistakes:
         self._weights = np.cumsum(np.where(proposals[:, FACE] >= 0, 2 * errors.clip(0), errors) ** 2).tolist()
 
     def face(self, rng: random.Random) -> tuple[Photo, Floats]:
-        """As `Places.face`, but it may be none, and has a centre and a height only."""
+        """As `FaceSampler.face`, but it may be none, and has a centre and a height only."""
         row = self.proposals[rng.choices(range(len(self._weights)), cum_weights=self._weights)[0]]
         face = np.zeros(HEIGHT + 1, np.float32)
         face[[X, Y, HEIGHT]] = row[PLACE][:3]
@@ -64,16 +63,16 @@ def _propose(photo: Photo, graph: Compiled, overlap: float, rng: random.Random) 
     cos, sin = math.cos(roll), math.sin(roll)
     back, middle = np.array([[cos, sin], [-sin, cos]]), np.array([width, height]) / 2
     matrix = np.column_stack([back, middle - back @ middle])
-    grey = warp(photo.luma, matrix, (height, width), (width, height), 0)
+    grey = warp(photo.luma, matrix, (height, width), (width, height), 0, smooth=True)
     coarse = matrix * [CHROMA_STEP, CHROMA_STEP, 1]
     chroma = warp(photo.chroma, coarse, (height, width), photo.chroma.shape[1::-1], NEUTRAL)
     if rng.random() < GREY_SHARE:
         chroma[:] = NEUTRAL
     found = graph(grey, chroma.transpose(2, 0, 1).copy(), np.array(log_uniform(rng, *MIN_SIZES), np.float32))
     rows = suppress(found["box"], found["score"], overlap)[:MOST_PROPOSALS]
-    boxes, turns = found["box"][rows], found["turn"][rows]
+    boxes, rotations = found["box"][rows], found["rotation"][rows]
     boxes[:, :2] = boxes[:, :2] @ back.T + matrix[:, 2]
     faces, false = sort_proposals(boxes, photo.faces[:, :4], photo.faces[:, QUALITY] < 0)
-    rolls = np.arctan2(turns[:, 1], turns[:, 0]) - roll
+    rolls = np.arctan2(rotations[:, 1], rotations[:, 0]) - roll
     table: Floats = np.column_stack([faces, boxes[:, [0, 1, 3]], rolls, found["score"][rows]])
     return table[(faces >= 0) | false]

@@ -1,25 +1,31 @@
 """Tune the proposer's filters through a reduced set, which scores every cell."""
 
 import random
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch.nn import functional
 
-from edgeface.detection.features import KNEE
-from edgeface.detection.one_pass import OnePassSearch
+from edgeface.detection.exposure import Exposure
+from edgeface.detection.features import KNEE, filter_maps, float_layer
+from edgeface.detection.one_pass import OnePassSearch, SampledSearch
 from edgeface.detection.pyramid import Sizes
 from edgeface.detection.scan import Scan, Stage
 from edgeface.detection.windows import Grid, Shapes
-from export.detection.augmentation import Places
+from edgeface.training.filters import Filters as StoredFilters
+from export.detection.augmentation import FaceSampler
 from export.detection.mosaics import CHROMA_STRIDE, FIRST_CENTRE, RANGES, Batch, draw_batch
-from export.detection.network import Filters, Kernels, Module, Start, Tensor, planes, read_out, tune
+from export.detection.network import Filters, Kernels, Module, Tensor, planes, read_out, tune
 from export.detection.proposals import Mistakes
+from export.detection.quantization import LOG_STEP
 
 NOMINAL_STRIDES = 3.0  # a cell's face is this many strides high, until its placement says otherwise
 DESCRIPTOR, VECTORS, GAMMA = 32, 32, 0.03
 SIZES = Sizes(
-    smallest_face=12.0,
+    smallest_face=9.0,
     largest_face=220.0,
     max_enlargement=2.0,
     frame_filling=1.2,
@@ -27,10 +33,12 @@ SIZES = Sizes(
     default_min_range=(18.0, 56.0),
 )
 SHAPES = Shapes(aspect=0.76, overlap=0.4, most_roll=70.0)
+EXPOSURE = Exposure(faint=48.0, least_mean=48.0, most_gain=4.5, noise=(2.5, 6.0), shares=(0.12, 0.2))
 LEVEL_STEP = 8
 HALVING = (3, 2, 1)
 # Mosaics in a step, and their side. The large ones hold large faces, and the small ones more borders.
 BATCHES = [(24, 128), (24, 128), (40, 96), (24, 128), (24, 128), (8, 224)]
+ECHO = 120  # Drawing a batch costs as much as learning from it, so each is used again after so many steps.
 
 
 class ProposerNetwork(Module):  # type: ignore[misc]
@@ -39,7 +47,7 @@ class ProposerNetwork(Module):  # type: ignore[misc]
         group = torch.nn.ModuleList
         self.down = group(
             [
-                group([Filters(1, 32, (6, 4, 1)), Filters(32, 32, HALVING, colour=HALVING), Filters(32, 32)]),
+                group([Filters(1, 28, (6, 4, 1)), Filters(28, 32, HALVING, colour=HALVING), Filters(32, 32)]),
                 group([Filters(32, 48, HALVING), Filters(48, 48)]),
                 group([Filters(48, 64, HALVING), Filters(64, 64), Filters(64, 48)]),
             ]
@@ -63,6 +71,26 @@ class ProposerNetwork(Module):  # type: ignore[misc]
             described.insert(0, maps.permute(0, 2, 3, 1).flatten(0, 2))
         return described
 
+    def load(self, start: StoredFilters, batch: Batch) -> None:
+        """Take over stored filters. Of a wider first layer, those that the second uses most."""
+        assert isinstance(start.search, OnePassSearch) and start.reduced_set and start.placement
+        stored = [*chain(*start.search.down), *start.search.up]
+        own = [*chain(*self.down), *self.up]
+        levels = planes(batch.grey, batch.chroma)
+        first = filter_maps([float_layer(stored[0])], levels[0].numpy(), None).std(axis=(0, 2, 3))
+        use = first * np.linalg.norm(
+            float_layer(stored[1]).filters.swapaxes(0, 1).reshape(len(first), -1), axis=1
+        )
+        kept, every = np.sort(np.argsort(-use)[: len(own[0].bank)]), slice(None)
+        for number, (layer, loaded) in enumerate(zip(own, stored, strict=True)):
+            layer.load(
+                loaded, kept if number == 1 else every, kept if number == 0 else np.arange(len(loaded.bias))
+            )
+        self.machine.load(start.reduced_set)
+        self.placement.weight.data[:] = torch.tensor(start.placement.weights.T)
+        self.placement.bias.data[:] = torch.tensor(start.placement.bias)
+        self.eval()(*levels)
+
     def scan(self, threshold: float) -> Scan:
         """With the tuned reduced set as its one stage, whose scores are log odds."""
         first = self.down[0][0]  # its overhang gives the last few rows and columns a cell too
@@ -72,7 +100,9 @@ class ProposerNetwork(Module):  # type: ignore[misc]
         )
         up = tuple(each.layer() for each in self.up)
         grids = tuple(Grid(s, FIRST_CENTRE, NOMINAL_STRIDES * s, heights) for s, heights in RANGES.items())
-        search = OnePassSearch(SIZES, SHAPES, KNEE, CHROMA_STRIDE, down, up, grids, LEVEL_STEP)
+        search = SampledSearch(
+            SIZES, SHAPES, KNEE, CHROMA_STRIDE, down, up, grids, LEVEL_STEP, LOG_STEP, exposure=EXPOSURE
+        )
         return Scan(search, (Stage(self.machine.expansions()[0], threshold),), read_out(self.placement))
 
     def loss(self, batch: Batch) -> Tensor:
@@ -98,14 +128,20 @@ class ProposerNetwork(Module):  # type: ignore[misc]
 
 
 def tune_proposer(
-    places: Places, steps: int, saved: Path, start: Start | None = None, mistakes: Mistakes | None = None
-) -> ProposerNetwork:
-    torch.manual_seed(0)
-    network = ProposerNetwork()
+    network: ProposerNetwork,
+    places: FaceSampler,
+    steps: int,
+    pace: float,
+    saved: Path,
+    mistakes: Mistakes | None = None,
+) -> None:
+
+    @lru_cache(ECHO)
+    def batch(number: int) -> Batch:
+        rng = random.Random(f"{saved.stem} {number}")
+        return draw_batch(places, *BATCHES[number % len(BATCHES)], rng, mistakes)
 
     def loss_at(step: int) -> Tensor:
-        rng = random.Random(f"{saved.stem} {step}")
-        return network.loss(draw_batch(places, *BATCHES[step % len(BATCHES)], rng, mistakes))
+        return network.loss(batch(step // (2 * ECHO) * ECHO + step % ECHO))
 
-    tune(network, loss_at, steps, saved, start)
-    return network
+    tune(network, loss_at, steps, pace, saved)

@@ -1,4 +1,4 @@
-"""Tune the verifier's filters through a twin of the fused machine, on the proposer's own boxes."""
+"""Tune the verifier's filters through a differentiable fused machine, on the proposer's own boxes."""
 
 import math
 import random
@@ -13,26 +13,25 @@ from torch.nn import functional
 
 from edgeface.common.arrays import Floats
 from edgeface.detection.features import KNEE, FilterBank
-from edgeface.detection.patches import UprightPatches
+from edgeface.detection.patches import SampledPatches
 from edgeface.detection.terms import Linear
-from edgeface.detection.verifier import Verifier
+from edgeface.detection.verifier import MIRRORED_POSE, MIRRORED_SIGNS, POSE, Verifier
 from edgeface.kernels.evidence import FusedMachine
-from export.detection.augmentation import Places, cover, log_uniform, relight, warp
-from export.detection.corpus import HEIGHT, QUALITY, ROLL, WIDTH, YAW, Photo, X, Y
-from export.detection.network import Filters, Kernels, Module, Start, Tensor, planes, read_out, tune
+from export.detection.augmentation import FaceSampler, blur, cover, log_uniform, relight, visible, warp
+from export.detection.corpus import HEIGHT, LANDMARKS, PITCH, QUALITY, ROLL, WIDTH, YAW, Photo, X, Y
+from export.detection.network import Filters, Kernels, Module, Tensor, planes, read_out, tune
 from export.detection.proposals import FACE, PHOTO, PLACE, SCORE
 
-SIZE, CHROMA_SIZE, CONTEXT = 41, 11, 1.55
-DESCRIPTOR, VIEWS = 96, 10
-FRESH, FOUND, FALSE = (
-    24,
-    40,
-    64,
-)  # in a step: faces anywhere near their box, proposed faces, and false proposals
+SIZE, CONTEXT = 41, 1.55
+CHROMA = np.s_[2:-2:2, 2:-2:2]  # the pixels on which the first layer's filters are centred
+DESCRIPTOR, VIEWS = 128, 10
+# In a step: faces anywhere near their box, proposed faces, and false proposals.
+FRESH, FOUND, FALSE = 22, 42, 64
+POSE_WEIGHTS = torch.tensor([0.4, 0.3] + [0.15] * (POSE - 2))  # of pitch, roll and landmarks in the loss
 LEAST_DETAIL = 11  # pixels of a face's height
 
 
-class Urn:
+class HardExampleSampler:
     """Draws rows more often the worse they were last judged, so that easy ones cost little time."""
 
     def __init__(self, rows: Floats, floor: float, errors: Floats) -> None:
@@ -55,41 +54,61 @@ class Urn:
 def draw_patch(
     photo: Photo, face: Floats | None, place: list[float], jitter: float, rng: random.Random
 ) -> tuple[Floats, Floats, list[float]]:
-    """Luma and chroma near a place (x, y, height, roll), and the quality, yaw and box correction to learn."""
+    """Luma and chroma near a place (x, y, height, roll), and the quality, yaw, box and pose to learn."""
     x, y, height, roll = place
     x, y = x + rng.gauss(0, jitter * height), y + rng.gauss(0, jitter * height)
     height, roll = height * math.exp(rng.gauss(0, 1.3 * jitter)), roll + rng.gauss(0, 2 * jitter)
-    cos, sin, side = math.cos(roll), math.sin(roll), CONTEXT * height
-
-    def grid(size: int) -> Any:
-        a, b = side / size * cos, side / size * sin
-        return (a, -b, x - (a - b) * size / 2), (b, a, y - (a + b) * size / 2)
-
-    coarse = log_uniform(rng, LEAST_DETAIL, 60) / height if rng.random() < 0.4 else 1
+    axis = height * complex(math.cos(roll), math.sin(roll))  # a face height along the patch's rows
     fill = 0 if rng.random() < 0.6 else rng.choice([128, rng.randrange(256)])
-    luma = warp(photo.level(coarse), grid(SIZE), photo.luma.shape, (SIZE, SIZE), fill)
-    chroma = warp(photo.chroma, grid(CHROMA_SIZE), photo.luma.shape, (CHROMA_SIZE, CHROMA_SIZE), 128)
-    wanted = [0.0, math.nan, 0, 0, 0, 0]
+    grid = _grid(x, y, axis * CONTEXT / SIZE, SIZE)
+    chroma = warp(photo.chroma, grid, photo.luma.shape, (SIZE, SIZE), 128, smooth=rng.random() < 0.7)
+    if (shrink := log_uniform(rng, LEAST_DETAIL, 40) / height) < 0.7 and rng.random() < 0.25:
+        side = math.ceil(1.45 * CONTEXT * height * shrink)  # the same face, further from the camera
+        fine = warp(
+            photo.luma, _grid(x, y, 0.5 / shrink, 2 * side), photo.luma.shape, (2 * side,) * 2, fill, True
+        )
+        grid = _grid(side / 2, side / 2, shrink * axis * CONTEXT / SIZE, SIZE)
+        luma = warp(cv2.resize(fine, (side, side)), grid, (side, side), (SIZE, SIZE), fill)
+    else:
+        luma = warp(photo.luma, grid, photo.luma.shape, (SIZE, SIZE), fill)
+    wanted = [0.0, math.nan, 0, 0, 0, 0, *[math.nan] * POSE]
     if face is not None:
-        right, down = (face[X] - x) / height, (face[Y] - y) / height
-        shift = [cos * right + sin * down, cos * down - sin * right]
-        wanted = [face[QUALITY], face[YAW], *shift, *(math.log(face[n] / height) for n in (WIDTH, HEIGHT))]
+        label = face.tolist()
+        xs, ys = [label[X], *label[LANDMARKS][::2]], [label[Y], *label[LANDMARKS][1::2]]
+        shift, *points = ((point - complex(x, y)) / axis for point in map(complex, xs, ys))
+        sizes = [math.log(label[n] / height) for n in (WIDTH, HEIGHT)]
+        landmarks = [part for point in points for part in (point.real, point.imag)]
+        pose = [
+            math.radians(label[PITCH]),
+            label[ROLL] - roll + 0 * landmarks[0],
+            *landmarks,
+        ]  # NaN if unknown
+        wanted = [label[QUALITY], label[YAW], shift.real, shift.imag, *sizes, *pose]
     if face is None or face[QUALITY] > 0.85:  # what is doubtful already would turn into nothing
         if rng.random() < 0.2:
             centre = [SIZE * (0.5 + offset / CONTEXT) for offset in wanted[2:4]]
             cover(luma, chroma, centre[0], centre[1], SIZE / CONTEXT * math.exp(wanted[5]), 0, rng)
-        if rng.random() < 0.08:
+        if rng.random() < 0.07:
             _cut_off(luma, chroma, fill, rng)
-        if height > 2 * LEAST_DETAIL and rng.random() < 0.22:
-            luma = cv2.GaussianBlur(luma, (0, 0), log_uniform(rng, 0.6, 2.2))
-    return *relight(luma, chroma, rng), wanted
+        if height > 2 * LEAST_DETAIL and rng.random() < 0.2:
+            luma = blur(luma, log_uniform(rng, 0.6, 2.5), rng)
+    grey, colour = relight(luma, chroma, rng)
+    if face is not None and not visible(grey, SIZE / 2, SIZE / 2, SIZE / CONTEXT):
+        grey, colour = luma.astype(np.float32), chroma - np.float32(128)
+    return grey, colour[CHROMA], wanted
+
+
+def _grid(x: float, y: float, step: complex, size: int) -> Any:
+    """For `warp`: a square of `size` steps around a point."""
+    a, b = step.real, step.imag
+    return (a, -b, x - (a - b) * size / 2), (b, a, y - (a + b) * size / 2)
 
 
 def _cut_off(luma: NDArray[np.uint8], chroma: NDArray[np.uint8], fill: int, rng: random.Random) -> None:
     """Put a picture's border through one side."""
-    turns, share = rng.randrange(4), rng.uniform(0.15, 0.45)
+    tsamplers, share = rng.randrange(4), rng.uniform(0.15, 0.45)
     for plane, level in (luma, fill), (chroma, 128):
-        np.rot90(plane, turns)[: round(share * len(plane))] = level
+        np.rot90(plane, tsamplers)[: round(share * len(plane))] = level
 
 
 class VerifierNetwork(Module):  # type: ignore[misc]
@@ -98,7 +117,7 @@ class VerifierNetwork(Module):  # type: ignore[misc]
         self.layers = torch.nn.ModuleList(
             [
                 Filters(1, 16, (5, 2, 0), paired=True),
-                Filters(16, 32, (3, 2, 0), colour=(3, 1, 0), paired=True),
+                Filters(16, 32, (3, 2, 0), colour=(3, 2, 0), paired=True),
                 Filters(32, 32, paired=True),
                 Filters(32, 64, (3, 2, 1), paired=True),
                 Filters(64, 64, paired=True),
@@ -110,78 +129,105 @@ class VerifierNetwork(Module):  # type: ignore[misc]
         self.projections = Kernels(VIEWS, DESCRIPTOR, 32, 24, gamma=0.01, gain=4)
         self.classifiers = Kernels(VIEWS, 24, 32, VIEWS + 1, gamma=0.03, gain=2)
         self.yaw, self.correction = torch.nn.Linear(VIEWS + 1, 1), torch.nn.Linear(DESCRIPTOR, 4)
+        self.pose = torch.nn.Linear(DESCRIPTOR, POSE)
         self.correction.weight.data *= 0.1
+        self.pose.weight.data *= 0.1
+
+    def load(self, start: FilterBank, grey: Floats, chroma: Floats) -> None:
+        """Take over stored filters, with a batch of patches. The read-outs are then learned again."""
+        for layer, loaded in zip(self.layers, start.layers, strict=True):
+            layer.load(loaded, slice(None), np.arange(len(loaded.bias) // 2))
+        self.eval()(*planes(grey, chroma))
 
     def forward(self, maps: Tensor, chroma: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The rough yaw (n,) in right angles, its sign, the turned descriptors, and the evidence."""
+        """The rough yaw (n,) in right angles, its sign, the oriented descriptors, and the evidence."""
         for layer in self.layers:
             maps = layer(maps, chroma)
         first, second = maps.flatten(1).chunk(2, 1)
         rough = 0.3 * self.side(first - second)
-        turned = torch.where(rough < 0, torch.cat([second, first], 1), maps.flatten(1))
+        oriented = torch.where(rough < 0, torch.cat([second, first], 1), maps.flatten(1))
         return (
             rough[:, 0],
             1 - 2.0 * (rough[:, 0] < 0),
-            turned,
-            self.classifiers(self.projections(turned)).sum(0),
+            oriented,
+            self.classifiers(self.projections(oriented)).sum(0),
         )
 
     def verifier(self) -> Verifier:
-        """With the twin as its machine, and scores that leave out the scan's."""
+        """With the differentiable machine, and scores that leave out the scan's."""
         side = 27 * self.side.weight.detach().numpy().T
         odds = np.zeros((VIEWS + 2, 1), np.float32)
         odds[VIEWS] = -1
         yaw = read_out(self.yaw)
         return Verifier(
-            UprightPatches(SIZE, CONTEXT, CHROMA_SIZE),
+            SampledPatches(SIZE, CONTEXT, chroma_margin=2),
             FilterBank(tuple(each.layer() for each in self.layers), KNEE),
             Linear(np.vstack([side, -side]), np.zeros(1, np.float32)),
             FusedMachine(self.projections.expansions(), self.classifiers.expansions()),
             Linear(odds, np.zeros(1, np.float32)),
             Linear(np.vstack([9 * yaw.weights, [[0]]]), 9 * yaw.bias),
             read_out(self.correction),
+            pose=read_out(self.pose),
         )
 
     def loss(self, grey: Floats, chroma: Floats, targets: Floats) -> tuple[Tensor, Floats]:
-        """Also returns how far each score is from its target."""
+        """Also retsamplers how far each score is from its target."""
         wanted = torch.from_numpy(targets)
-        rough, sign, turned, evidence = self(*planes(grey, chroma))
+        rough, sign, oriented, evidence = self(*planes(grey, chroma))
         quality, yaw, odds = wanted[:, 0], wanted[:, 1].nan_to_num() / 90, -evidence[:, VIEWS]
         scoring = functional.binary_cross_entropy_with_logits(odds, quality, reduction="none")
-        moves = torch.cat([sign[:, None] * wanted[:, 2:3], wanted[:, 3:]], 1)
-        placing = quality * (self.correction(turned) - moves).abs().sum(1)
+        moves = torch.cat([sign[:, None] * wanted[:, 2:3], wanted[:, 3:6]], 1)
+        placing = quality * (self.correction(oriented) - moves).abs().sum(1)
         views = torch.softmax(-((9 * sign * yaw)[:, None] - torch.arange(VIEWS)).square(), 1)
-        turning = (rough - yaw).abs() + (0.1 * self.yaw(evidence)[:, 0] - sign * yaw).abs()
-        turning = turning + 0.05 * functional.cross_entropy(evidence[:, :VIEWS], views, reduction="none")
-        total = scoring + 0.5 * placing + 0.5 * quality * wanted[:, 1].isfinite() * turning
+        yawing = (rough - yaw).abs() + (0.1 * self.yaw(evidence)[:, 0] - sign * yaw).abs()
+        yawing = yawing + 0.05 * functional.cross_entropy(evidence[:, :VIEWS], views, reduction="none")
+        pose = torch.where(
+            sign[:, None] < 0,
+            wanted[:, 6:][:, MIRRORED_POSE] * torch.from_numpy(MIRRORED_SIGNS),
+            wanted[:, 6:],
+        )
+        posing = ((self.pose(oriented) - pose.nan_to_num()).abs() * pose.isfinite()) @ POSE_WEIGHTS
+        total = scoring + quality * (0.5 * placing + 0.5 * wanted[:, 1].isfinite() * yawing + posing)
         return total.mean(), (odds.sigmoid() - quality).abs().detach().numpy()
 
 
+def draw_faces(
+    places: FaceSampler, count: int, rng: random.Random
+) -> list[tuple[Floats, Floats, list[float]]]:
+    drawn = (places.face(rng) for _ in range(count))
+    return [draw_patch(photo, face, face[[X, Y, HEIGHT, ROLL]].tolist(), 0.09, rng) for photo, face in drawn]
+
+
+def stack(patches: list[tuple[Floats, Floats, list[float]]]) -> list[Floats]:
+    return [np.array(part, np.float32) for part in zip(*patches, strict=True)]
+
+
 def tune_verifier(
-    places: Places, proposals: Floats, steps: int, saved: Path, start: Start | None = None
-) -> VerifierNetwork:
+    network: VerifierNetwork,
+    places: FaceSampler,
+    proposals: Floats,
+    steps: int,
+    pace: float,
+    saved: Path,
+    held: int = 0,
+) -> None:
     """`proposals` refers to the photographs of `places`."""
-    torch.manual_seed(0)
-    network, on_face = VerifierNetwork(), proposals[:, FACE] >= 0
+    on_face = proposals[:, FACE] >= 0
     likely = 1 / (1 + np.exp(-2 * proposals[:, SCORE]))  # a first guess at the verdicts
-    urns = (
-        Urn(proposals[on_face], 0.08, 1 - likely[on_face]),
-        Urn(proposals[~on_face], 0.012, likely[~on_face]),
+    samplers = (
+        HardExampleSampler(proposals[on_face], 0.08, 1 - likely[on_face]),
+        HardExampleSampler(proposals[~on_face], 0.012, likely[~on_face]),
     )
 
     def loss_at(step: int) -> Tensor:
         rng, patches = random.Random(f"{saved.stem} {step}"), []
-        for row in urns[0].draw(FOUND).tolist() + urns[1].draw(FALSE).tolist():
+        for row in samplers[0].draw(FOUND).tolist() + samplers[1].draw(FALSE).tolist():
             photo = places.photos[int(row[PHOTO])]
             face = photo.faces[int(row[FACE])] if row[FACE] >= 0 else None
             patches.append(draw_patch(photo, face, row[PLACE], 0.04, rng))
-        for _ in range(FRESH):
-            photo, face = places.face(rng)
-            patches.append(draw_patch(photo, face, face[[X, Y, HEIGHT, ROLL]].tolist(), 0.09, rng))
-        loss, errors = network.loss(*(np.array(part, np.float32) for part in zip(*patches, strict=True)))
-        urns[0].report(errors[:FOUND])
-        urns[1].report(errors[FOUND : FOUND + FALSE])
+        loss, errors = network.loss(*stack(patches + draw_faces(places, FRESH, rng)))
+        samplers[0].report(errors[:FOUND])
+        samplers[1].report(errors[FOUND : FOUND + FALSE])
         return loss
 
-    tune(network, loss_at, steps, saved, start)
-    return network
+    tune(network, loss_at, steps, pace, saved, held)

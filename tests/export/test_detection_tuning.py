@@ -11,18 +11,22 @@ from PIL import Image
 torch = pytest.importorskip("torch")
 pytest.importorskip("cv2")
 
+from edgeface import Detector
 from edgeface.detection import features, scan, verifier
 from edgeface.detection.features import Planes
-from edgeface.detection.pyramid import Limits
+from edgeface.graphs import store
+from edgeface.kernels.expansion import expand
+from edgeface.training.filters import SHIPPED_FILTERS, Filters
+from export import detector_model
 from export.detection import network
-from export.detection.augmentation import Places
+from export.detection.augmentation import FaceSampler
 from export.detection.corpus import YAW, Source, read_corpus
 from export.detection.lookalikes import write_lookalikes
 from export.detection.mosaics import draw_batch
 from export.detection.proposals import FACE, PHOTO, PLACE, Mistakes, mine_proposals
 from export.detection.proposer import ProposerNetwork, tune_proposer
-from export.detection.rounding import round_search
-from export.detection.verifier import VerifierNetwork, draw_patch, tune_verifier
+from export.detection.quantization import quantize_search
+from export.detection.verifier import VerifierNetwork, draw_faces, draw_patch, stack, tune_verifier
 
 SOURCES = {"people": Source(1, 0.7), "lookalikes": Source(0, 0.3)}
 STEPS = 50
@@ -40,12 +44,14 @@ def places(work, rgb, reference):
     rows = [",".join(map(str, ["pilots.png", *face.box, face.yaw, 0.9])) for face in reference]
     (work / "people" / "faces.csv").write_text("\n".join(["file,x,y,width,height,yaw,score", *rows]))
     write_lookalikes(work / "lookalikes", 4, seed=0)
-    return Places(read_corpus(work, SOURCES, work), SOURCES)
+    return FaceSampler(read_corpus(work, SOURCES, work), SOURCES)
 
 
 @pytest.fixture(scope="module")
 def proposer(places, work):
-    return tune_proposer(places, STEPS, work / "proposer.pt")
+    torch.manual_seed(0)
+    tune_proposer(tuned := ProposerNetwork(), places, STEPS, 1, work / "proposer.pt")
+    return tuned
 
 
 @pytest.fixture(scope="module")
@@ -69,41 +75,57 @@ def test_tuning_the_proposer_lowers_its_loss(proposer, places):
 
 
 def test_a_finished_run_resumes_as_it_was(proposer, places, work):
-    resumed = tune_proposer(places, STEPS, work / "proposer.pt").state_dict()
+    tune_proposer(again := ProposerNetwork(), places, STEPS, 1, work / "proposer.pt")
+    resumed = again.state_dict()
     assert all(torch.equal(values, resumed[name]) for name, values in proposer.state_dict().items())
 
 
-def test_a_second_round_starts_where_the_first_ended(proposer, places, work):
-    second = tune_proposer(places, 1, work / "second.pt", network.Start(work / "proposer.pt", 0.2))
-    assert_allclose(second.machine.vectors.detach(), proposer.machine.vectors.detach(), atol=1e-3)
+def cells(search, batch):
+    """The first level's descriptors, in the network's order."""
+    logs = features.logarithm(batch.grey[:1, None], search.knee)
+    return np.vstack(
+        [each.descriptors for each in search._cells(logs, batch.chroma[:1].transpose(0, 3, 1, 2))][::-1]
+    )
+
+
+def test_the_shipped_filters_load_back_with_the_same_results(places):
+    start, rng = store.load(Filters, SHIPPED_FILTERS), random.Random(0)
+    batch, (grey, chroma, _) = draw_batch(places, 4, 128, rng), stack(draw_faces(places, 16, rng))
+    proposer, judge = ProposerNetwork(), VerifierNetwork()
+    proposer.load(start, batch)
+    judge.load(start.verifier, grey, chroma)
+    wanted = cells(start.search, batch)
+    assert np.abs(cells(proposer.scan(0).search, batch) - wanted).mean() < 0.05 * wanted.mean()
+    patches = Planes(grey[:, None], chroma.transpose(0, 3, 1, 2))
+    wanted, got = (features.describe(bank, patches) for bank in (start.verifier, judge.verifier().front_end))
+    assert np.abs(got - wanted).mean() < 0.05 * wanted.mean()
 
 
 def test_profiles_are_drawn_more_often_on_request(places):
     faces = places.photos[0].faces.copy()
     faces[:, YAW] = -80, 10, np.nan
-    favouring, rng = Places([replace(places.photos[0], faces=faces)], SOURCES, profiles=7), random.Random(0)
+    favouring, rng = (
+        FaceSampler([replace(places.photos[0], faces=faces)], SOURCES, profiles=7),
+        random.Random(0),
+    )
     assert np.mean([favouring.face(rng)[1][YAW] == -80 for _ in range(500)]) == pytest.approx(0.8, abs=0.05)
 
 
 def test_the_proposer_becomes_a_scan_that_says_the_same(proposer, places):
     batch, tuned = draw_batch(places, 1, 128, random.Random(0)), proposer.scan(-99)
-    planes = Planes(batch.grey[None], batch.chroma.transpose(0, 3, 1, 2))
-    windows = tuned.search.run(planes, Limits(tuned.search.sizes.smallest_face, 128, 128)).windows
     with torch.no_grad():
-        descriptors = torch.cat(proposer(*network.planes(batch.grey, batch.chroma))[::-1])
+        descriptors = torch.cat(proposer(*network.planes(batch.grey, batch.chroma)))
         odds = proposer.machine(descriptors)[0]
-    assert_allclose(windows.descriptors, descriptors, atol=0.05, rtol=0.01)
-    assert_allclose(scan.reject(tuned.stages[0], windows)[1], odds, atol=0.05)
+    assert_allclose(cells(tuned.search, batch), descriptors, atol=0.05, rtol=0.01)
+    assert_allclose(expand(tuned.stages[0].machine, cells(tuned.search, batch)), odds, atol=0.05)
 
 
-def test_rounded_filters_say_about_the_same(proposer, places):
+def test_quantized_filters_say_about_the_same(proposer, places):
     batch, search = draw_batch(places, 8, 128, random.Random(0)), proposer.scan(0).search
-    planes = Planes(batch.grey[:, None].clip(0, 255), batch.chroma.transpose(0, 3, 1, 2).round())
-    first, limits = Planes(*(plane[:1] for plane in planes)), Limits(search.sizes.smallest_face, 128, 128)
-    rounded = round_search(search, planes)
-    exact, whole = (each.run(first, limits).windows.descriptors for each in (search, rounded))
-    assert np.abs(whole - exact).mean() < 0.1 * exact.mean()
-    assert not rounded.down[0][0].filters.sum(axis=(2, 3)).any()
+    quantized = quantize_search(search, Planes(batch.grey[:, None], batch.chroma.transpose(0, 3, 1, 2)))
+    exact = cells(search, batch)
+    assert np.abs(cells(quantized, batch) - exact).mean() < 0.1 * exact.mean()
+    assert not quantized.down[0][0].filters.sum(axis=(2, 3)).any()
 
 
 def test_mistakes_are_drawn_and_right_answers_are_not(places):
@@ -124,7 +146,9 @@ def test_proposals_on_turned_pictures_are_placed_in_the_photograph(places, propo
 
 
 def test_the_verifier_learns_and_becomes_one_that_says_the_same(places, proposals, work):
-    tuned, rng = tune_verifier(places, proposals, STEPS, work / "verifier.pt"), random.Random(0)
+    torch.manual_seed(0)
+    tuned, rng = VerifierNetwork(), random.Random(0)
+    tune_verifier(tuned, places, proposals, STEPS, 1, work / "verifier.pt")
     drawn = [draw_patch(photo, face, [*face[[0, 1, 3]], 0], 0.1, rng) for photo, face in places.faces * 4]
     drawn += [draw_patch(photo, None, [128, 128, 90, 0], 0.1, rng) for photo in places.photos * 2]
     grey, chroma, targets = (np.array(part, np.float32) for part in zip(*drawn, strict=True))
@@ -132,8 +156,30 @@ def test_the_verifier_learns_and_becomes_one_that_says_the_same(places, proposal
         rough, _, _, evidence = tuned(*network.planes(grey, chroma))
         torch.manual_seed(0)
         assert tuned.train().loss(grey, chroma, targets)[0] < VerifierNetwork().loss(grey, chroma, targets)[0]
-    parts = tune_verifier(places, proposals, STEPS, work / "verifier.pt").verifier()
+    tune_verifier(tuned, places, proposals, STEPS, 1, work / "verifier.pt")  # undoes the batch's moments
+    parts = tuned.verifier()
     descriptors = features.describe(parts.front_end, Planes(grey[:, None], chroma.transpose(0, 3, 1, 2)))
     verdicts = verifier.judge(parts, descriptors, np.zeros((len(grey), 1), np.float32))
     sure = (rough.abs() >= rough.abs().median()).numpy()  # of the side that it looks to
     assert_allclose(verdicts.odds[sure, 0], -evidence[sure, -1], atol=0.3)
+
+
+def test_the_script_goes_from_older_filters_to_a_model(
+    tmp_path, monkeypatch, rgb, reference, format_2, are_the_pilots
+):
+    people = tmp_path / "data" / "people"
+    people.mkdir(parents=True)
+    rows = ["file,x,y,width,height,yaw"]
+    for number in range(12):
+        Image.fromarray(rgb).save(people / f"{number}.jpg", quality=60 + 3 * number)
+        rows += [",".join(map(str, [f"{number}.jpg", *face.box, face.yaw])) for face in reference]
+    (people / "faces.csv").write_text("\n".join(rows))
+    options = ["--effort", 0.003, "--start", format_2 / "filters.npz"]
+    outputs = ["--filters", tmp_path / "filters.npz", "--model", tmp_path / "model.onnx"]
+    monkeypatch.setattr(detector_model, "SOURCES", SOURCES)
+    monkeypatch.setattr(
+        "sys.argv", list(map(str, ["", people.parent, tmp_path / "work", *options, *outputs]))
+    )
+    detector_model.main()
+    faces = Detector(tmp_path / "model.onnx").detect(rgb)
+    assert are_the_pilots(faces[:3]) and all(len(face.landmarks) == 5 for face in faces)
