@@ -11,6 +11,8 @@ from edgeface.images.frame import Frame
 CELLS = 16  # across the patch, which is as wide as the face is high
 MOST_STEPS = 4
 SETTLED = 0.3  # cells: after a step this short, another would change little
+# Cells. Gradients are differences over two, but those understate a face's slopes, and steps would overshoot.
+SPAN = 1.55
 _OFFSETS = np.arange(CELLS, dtype=np.float32) - (CELLS - 1) / 2
 _INNER = _OFFSETS[1:-1]
 
@@ -77,7 +79,7 @@ class Template:
             gain, *changes, _ = fit.tolist()
             if gain < 0.02:
                 break
-            dx, dy, growth = (2 * change / gain for change in changes)  # the differences span two cells
+            dx, dy, growth = (SPAN * change / gain for change in changes)
             length = max(abs(dx), abs(dy), abs(growth) * CELLS / 3)
             x, y, size = window
             reach = size / max(1.0, length / 1.5)

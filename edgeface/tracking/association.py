@@ -29,7 +29,7 @@ OTHER_LIGHT = 1.5  # the gain from which noise and shadows are no sign that anyt
 MOST_LOOKS = 5  # times confirm_frames: a candidate that is still undecided then is dropped
 CHECK_EVERY = 2.0  # seconds between checks of a head that changes
 SMOOTH = 0.7  # a head that resembles its last sighting less than this is checked at once
-BETTER_PORTRAIT = 1.15  # by which a picture must improve to be worth its check
+BETTER_PORTRAIT = 1.25  # by which a picture must improve to be worth its check
 RIVALRY = 0.1  # by which a face must fit a neighbour better to be theirs
 SECOND_OPINION = 0.5  # seconds for which a face in another's place must stay different
 REFLECTION_CHECK_EVERY = 0.55  # seconds
@@ -247,7 +247,9 @@ class Associator:
         """It is a face: that of a lost visit, a reflection, or a new one."""
         frame, face, identity = portrait.frame, track.position.face, track.identity
         now = frame.clock
-        if self.period < APART and now - identity.checked < APART and not has_waited:
+        too_soon = self.period < APART and now - identity.checked < APART
+        undecided = now - track.began + self.period < SECOND_OPINION
+        if (too_soon or (undecided and len(identity.bank.views) >= 2)) and not has_waited:
             return
         view = self._reidentifier.view(frame, face) if track.position.seen == now else None
         if view:
@@ -265,7 +267,7 @@ class Associator:
         if self._may_be_a_reflection(track, portrait, view, has_waited):
             return
         ousted = [t for t in lost if t.position.distance(face, now) < 1 and t.position.size_ratio(face) < 2.2]
-        if ousted and now - track.began + self.period < SECOND_OPINION:
+        if ousted and undecided:
             return
         track.show()
         changes.replaced.extend(ousted)

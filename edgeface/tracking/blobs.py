@@ -83,16 +83,16 @@ class BlobFinder:
                 moving = np.count_nonzero(changed[part] & (_neighbours(changed[part]) >= 3))
                 side = self._step * SAMPLES
                 rect = Rect(left - 1, top - 1, right + 1, bottom + 1).scaled(side, side)
-                blobs.append(Blob(rect, area / cells.size, moving >= LEAST_MOVING * area))
+                blobs.append(Blob(rect, area / cells.size, bool(moving >= LEAST_MOVING * area)))
         return blobs
 
     def _cells(self, frame: Frame) -> Floats:
-        return np.maximum(cell_means(frame.grey, self._step) - np.float32(frame.black), np.float32(0))
+        return (cell_means(frame.grey, self._step) - np.float32(frame.black)).clip(0)
 
 
 def _exposed_as(cells: Floats, earlier: Floats) -> Floats:
     """The earlier cells at the camera's present exposure."""
-    return np.minimum(earlier * np.float32(rough_median((cells + 1) / (earlier + 1))), np.float32(255))
+    return (earlier * np.float32(rough_median((cells + 1) / (earlier + 1)))).clip(0, 255)
 
 
 def _neighbours(mask: Mask) -> NDArray[np.uint8]:

@@ -31,6 +31,10 @@ NEAR = 0.35  # face heights; a detection further off is another face
 class Smoother:
     """Follows one face for as long as each frame shows it much as the last did."""
 
+    _window: Window
+    _template: Template
+    _age: int  # frames since the template was taken
+
     def __init__(self, frame: Frame, face: Face, velocity: tuple[float, float]) -> None:
         self.face = face
         self._clock, self._velocity = frame.clock, velocity

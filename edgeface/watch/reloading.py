@@ -59,12 +59,14 @@ class _ReloadingFile(ABC, Generic[T]):
         return self.problem is None
 
     def _read_stamp(self) -> tuple[int, ...] | None:
+        if self._path is None:
+            return None
         try:
-            status = self._path and self._path.stat()
+            status = self._path.stat()
         except OSError:
             return None
         # The change time also moves with chown, which is how an unreadable file gets mended.
-        return status and (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 class DetectorFile(_ReloadingFile[Detector]):
