@@ -1,8 +1,9 @@
 """`edgeface detect`"""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -11,6 +12,9 @@ from edgeface.cli.layouts import LAYOUTS, Layout, Result
 from edgeface.common.text import printable
 from edgeface.errors import EdgefaceError, ImageError, SettingError
 from edgeface.face import Face
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 _PATH = click.Path(path_type=Path, readable=False)  # an unreadable file must not stop the others
 
@@ -91,7 +95,7 @@ def command(
     from edgeface.cli.result_pictures import ResultPictures
     from edgeface.detector import Detector
     from edgeface.images import SAMPLE, find_images, load_picture
-    from edgeface.images.video import is_video, read_frames
+    from edgeface.images.video import is_video, step_through
     from edgeface.orientation import REMEDIES, turn_to_upright
 
     try:
@@ -108,16 +112,30 @@ def command(
     def wanted(face: Face) -> bool:
         return min_yaw <= face.yaw <= max_yaw and (not directions or face.direction in directions)
 
+    def result(
+        file: Path,
+        size: Sequence[int],
+        faces: list[Face],
+        position: float | None,
+        picture: Callable[[], "Image"],
+    ) -> Result:
+        found = Result(file, size[0], size[1], list(filter(wanted, faces)), position)
+        if pictures is not None:
+            pictures.write(picture(), found)
+        return found
+
     def results(file: Path) -> Iterator[Result]:
-        for position, picture in read_frames(file, every) if is_video(file) else [(None, load_picture(file))]:
+        if not is_video(file):
+            picture = load_picture(file)
             faces = detector.detect(picture)
-            result = Result(file, *picture.size, list(filter(wanted, faces)), position)
-            if pictures is not None:
-                pictures.write(picture, result)
-            yield result
-            if position is None and (degrees := turn_to_upright(detector, picture, faces)):
+            yield result(file, picture.size, faces, None, lambda: picture)
+            if degrees := turn_to_upright(detector, picture, faces):
                 _say(f"{file} looks turned, so faces may be missed. Give it {REMEDIES[degrees]} and save it.")
-            if as_list and result.faces:
+            return
+        for frame in step_through(file, every):
+            rgb = frame.rgb()
+            yield (found := result(file, rgb.shape[1::-1], detector.detect(rgb), frame.clock, frame.picture))
+            if as_list and found.faces:
                 return
 
     if not _report(files, results, LAYOUTS[layouts[0] if layouts else "table"]):

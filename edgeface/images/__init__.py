@@ -27,12 +27,12 @@ _EXIF_ORIENTATION = 0x0112
 
 
 def load_pixels(source: ImageSource) -> Pixels | Image.Image:
-    """The upright picture in 8 bits: a grey array, or RGB in whichever form needs no further copy."""
+    """The upright picture in 8 bits: a grey array, or RGB in whichever form needs no copy. Only read it."""
     if isinstance(source, np.ndarray):
         source = to_8_bits(source)
         if source.shape[2:] != (4,):
             return source
-    image = _upright(source)
+    image = _upright(source, copy=False)
     return np.asarray(image) if image.mode == "L" else image
 
 
@@ -60,7 +60,7 @@ def upright_size(path: StrPath) -> tuple[int, int]:
         return (image.height, image.width) if 5 <= _orientation(image) <= 8 else image.size
 
 
-def _upright(source: ImageSource, mode: str | None = None) -> Image.Image:
+def _upright(source: ImageSource, mode: str | None = None, copy: bool = True) -> Image.Image:
     if isinstance(source, np.ndarray):
         return _convert(Image.fromarray(to_8_bits(source)), mode)
     if isinstance(source, str | os.PathLike):
@@ -71,6 +71,9 @@ def _upright(source: ImageSource, mode: str | None = None) -> Image.Image:
         raise ImageError(f"got {type(source).__name__}; a picture is a path, a PIL image or a numpy array")
     try:
         check_size(*image.size)
+        image.load()
+        if not copy and image.mode == "RGB" and "transparency" not in image.info and _orientation(image) == 1:
+            return image
         converted = _convert(image, mode)
     except (OSError, ValueError) as error:
         raise ImageError(f"{label}: {error}") from error

@@ -12,6 +12,8 @@ from edgeface.images.layouts import Channels, Planes
 from edgeface.images.noise import denoise
 from edgeface.images.pixels import Pixels, brighten
 
+_BAND_PIXELS = 2**19
+
 AnyPixels = Pixels | Image.Image | Channels | Planes  # an array here is grey or RGB
 
 
@@ -34,9 +36,19 @@ def picture_inputs(pixels: AnyPixels, inputs: Collection[str]) -> dict[str, NDAr
     return {"image": preprocess(np.ascontiguousarray(grey), inputs), **colour}
 
 
+def _as_array(picture: Image.Image) -> Pixels:
+    """An RGB picture, a band at a time: `np.asarray` would hold a large one twice over."""
+    if (rows := 1 + _BAND_PIXELS // picture.width) >= picture.height:
+        return np.asarray(picture)
+    array = np.empty((picture.height, picture.width, 3), np.uint8)
+    for top in range(0, picture.height, rows):
+        array[top : top + rows] = picture.crop((0, top, picture.width, min(top + rows, picture.height)))
+    return array
+
+
 def _interleaved(pixels: Pixels | Image.Image | Channels) -> dict[str, NDArray[Any]]:
     if not isinstance(pixels, Channels):
-        array = np.asarray(pixels)
+        array = _as_array(pixels) if isinstance(pixels, Image.Image) else pixels
         if array.ndim == 2 or array.strides[2] > 0:
             return {"image": np.ascontiguousarray(array)}
         pixels = Channels(array[..., ::-1], "BGR")  # OpenCV's frame, reversed: no need to copy it

@@ -45,15 +45,17 @@ def is_video(path: StrPath) -> bool:
 
 
 def read_frames(path: StrPath, every: float = 0.0) -> Iterator[tuple[float, Image.Image]]:
-    """Seconds since the first frame and the RGB picture, for one frame in each `every` seconds.
+    """Seconds since the first frame and the RGB picture, for one frame in each `every` seconds."""
+    return ((frame.clock, frame.picture()) for frame in step_through(path, every))
 
-    Damage is reported after every frame that could be read.
-    """
+
+def step_through(path: StrPath, every: float) -> Iterator[Frame]:
+    """One frame in each `every` seconds. Damage is reported after every frame that could be read."""
     reader, due = VideoReader(), 0.0
     for frame in reader.play(path):
         if not every or frame.clock + 1e-6 >= due:
             due = every and ((frame.clock + 1e-6) // every + 1) * every
-            yield frame.clock, frame.picture()
+            yield frame
     if reader.skipped:
         raise ImageError(f"{path}: parts that could not be read: {reader.skipped}")
 

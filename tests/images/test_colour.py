@@ -4,14 +4,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from edgeface.errors import ImageError
-from edgeface.images.colour import luma, planes
+from edgeface.images.colour import planes
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 3), (3, 7), (4, 4), (6, 9), (41, 50)])
-@pytest.mark.parametrize("quick", [False, True])
-def test_an_array_and_its_picture_give_the_same_planes(shape, quick):
+def test_an_array_and_its_picture_give_the_same_planes(shape):
     rgb = np.random.default_rng(0).integers(256, size=(*shape, 3), dtype=np.uint8)
-    for from_array, from_picture in zip(planes(rgb, quick), planes(Image.fromarray(rgb), quick), strict=True):
+    for from_array, from_picture in zip(planes(rgb), planes(Image.fromarray(rgb)), strict=True):
         assert_array_equal(from_array, from_picture)
 
 
@@ -32,19 +31,6 @@ def test_grey_stored_as_colour_is_itself_without_chroma():
     brightness, chroma = planes(np.dstack([grey] * 3))
     assert_array_equal(brightness, grey)
     assert (chroma == 128).all()
-
-
-def test_quick_planes_take_green_for_luma(rgb):
-    pale = rgb // 2 + 100
-    assert_array_equal(planes(pale)[0], luma(pale))
-    for pixels in pale, Image.fromarray(pale):
-        assert_array_equal(planes(pixels, quick=True)[0], pale[..., 1])
-
-
-@pytest.mark.parametrize("light", [(1, 0, 0), (0, 0, 1), (1, 0.05, 1)])
-def test_light_without_green_gives_luma(rgb, light):
-    lit = (rgb * light).astype(np.uint8)
-    assert_array_equal(planes(lit, quick=True)[0], luma(lit))
 
 
 @pytest.mark.parametrize(
