@@ -28,6 +28,8 @@ IDLE_SWEEP_EVERY, SOFT_THRESHOLD = 30.0, 4.0
 LARGE = 4.0
 # What a call of the detector costs before any window, in squares of the smallest face that it looks for.
 CALL_COST = 200.0
+# Places that one search verifies, besides those of known faces. A crowd is taken in over several searches.
+PROPOSALS = 48
 
 
 class Region(NamedTuple):
@@ -127,21 +129,23 @@ class Scanner:
         faces = [
             face
             for region in regions
-            for face in self._detect(frame, region)
+            for face in self._detect(frame, region, PROPOSALS + 2 * len(tracks))
             if all(Rect.of(face.box).overlap(track.position.expected(now)) < 0.5 for track in candidates)
         ]
         return Scan(_distinct(faces + self.look_again(frame, candidates).faces), {*due, *candidates})
 
     def look_again(self, frame: Frame, candidates: Sequence[Track]) -> Scan:
         regions = [(self._around(track, frame.clock), track.looks % 2 == 1) for track in candidates]
-        faces = [face for region, mirrored in regions for face in self._detect(frame, region, mirrored)]
+        faces = [
+            face for region, mirrored in regions for face in self._detect(frame, region, PROPOSALS, mirrored)
+        ]
         return Scan(_distinct(faces), set(candidates))
 
     def look_at(self, frame: Frame, face: Face) -> list[Face]:
         """The cheapest look, for a face whose place and size in this frame are nearly known."""
         size = face.box[3]  # box and pose are poor for a face that is near the smallest size sought
         rect = Rect.of(face.box).grown(0.45 * size) & self._frame
-        return list(self._detect(frame, Region(rect, size / 3.2, size * 1.4)))
+        return list(self._detect(frame, Region(rect, size / 3.2, size * 1.4), 3))
 
     def ignores(self, face: Face) -> bool:
         return any(zone.holds(*Rect.of(face.box).centre) for zone in self.ignored)
@@ -174,18 +178,19 @@ class Scanner:
         smallest = min(max(size / ratio, self._whole.min_size), self._whole.max_size)
         return Region(rect, smallest, max(smallest, min(size * 1.5, self._whole.max_size)))
 
-    def _detect(self, frame: Frame, region: Region, mirrored: bool = False) -> Iterable[Face]:
+    def _detect(self, frame: Frame, region: Region, proposals: int, mirrored: bool = False) -> Iterable[Face]:
         left, top, right, bottom = region.rect.even_pixels()
         if right <= left or bottom <= top:
             return
         step, chroma = -1 if mirrored else 1, frame.cut_chroma(left, top, right, bottom)
-        pixels = (
-            frame.channels.rgb[top:bottom, left:right]
-            if frame.channels
-            else frame.cut_grey(left, top, right, bottom)
-        )
+        if frame.channels:
+            pixels, layout = frame.channels.pixels[top:bottom, left:right], frame.channels.order
+        else:
+            pixels, layout = frame.cut_grey(left, top, right, bottom), "GREY"
         found = self._detector.detect(
             pixels[:, ::step],
+            layout=layout,
+            max_proposals=proposals,
             chroma=None if chroma is None else chroma[..., ::step],
             min_size=region.min_size,
             max_size=None if region.max_size == math.inf else region.max_size,
