@@ -15,7 +15,13 @@ LONGEST_SIDE, MIN_SIZE = 800, 24  # of the copy that is searched, and of a face 
 # In log odds above the threshold: a real face, and one that scores higher than turned faces do.
 SURE, UPRIGHT = 2.0, 3.2
 LEAD = 1.3  # times the upright picture's evidence
+MOST_ROLL = 40  # degrees
 WIDEST = 0.87  # an upright face's width over its height; the box of one on its side is wider
+
+
+def is_upright(face: Face) -> bool:
+    """By its roll, or by the shape of its box if the model gives none. One upside down may pass too."""
+    return face.box[2] <= WIDEST * face.box[3] if face.roll is None else abs(face.roll) <= MOST_ROLL
 
 
 def turn_to_upright(detector: Detector, picture: Image.Image, found: Iterable[Face] = ()) -> int:
@@ -27,7 +33,7 @@ def turn_to_upright(detector: Detector, picture: Image.Image, found: Iterable[Fa
     threshold = float(detector.metadata["edgeface.threshold"])
 
     def above_threshold(faces: Iterable[Face]) -> list[float]:
-        upright = (face for face in faces if face.box[2] <= WIDEST * face.box[3])
+        upright = (face for face in faces if is_upright(face))
         return [_log_odds(face.score) - _log_odds(threshold) for face in upright]
 
     if max(above_threshold(found), default=0) >= UPRIGHT:

@@ -3,7 +3,7 @@
 import math
 
 from edgeface.detector import Detector
-from edgeface.orientation import turn_to_upright
+from edgeface.orientation import is_upright, turn_to_upright
 from edgeface.tracking.scene import Scene
 
 LONGEST_SIDE = 480  # pixels of the copy that is searched four ways round
@@ -42,7 +42,7 @@ class RotationCheck:
         degrees = turn_to_upright(detector, picture, faces)
         if degrees:
             self._votes = [*self._votes, degrees][-AGREEING:]
-        elif faces:
+        elif any(map(is_upright, faces)):
             self._votes, self._upright, self.hint = [], self._upright + 1, None
         if self._votes == [degrees] * AGREEING:
             # `degrees` is anticlockwise and comes after any mirroring; the setting is neither.

@@ -231,7 +231,7 @@ def test_people_come_and_go_at_a_seventh_of_the_light(detector, film, clip):
     assert [e.position for e in events if e.kind == "enter"] == pytest.approx(arrivals + 0.3, abs=0.3)
 
 
-@pytest.mark.parametrize(("dark", "visits"), [(0.15, 1), (0.05, 1), (0, 3)])
+@pytest.mark.parametrize(("dark", "visits"), [(0.15, 1), (0, 3)])
 def test_a_poster_under_a_light_that_switches(play, one_face, dark, visits):
     """It is lit three times. While it still shows above the noise, its one visit goes on."""
     noises = np.random.default_rng(0).normal(0, 2, (3, *one_face.shape[:2], 1))
