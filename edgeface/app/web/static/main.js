@@ -44,6 +44,7 @@ async function show() {
   const signal = leaveView(), scroll = history.state?.scroll ?? 0;
   const [, first, id, ...rest] = location.pathname.replace(/(.)\/$/, "$1").split("/");
   const [view, tab] = VIEWS[[`/${first}`, id && "<id>", ...rest].filter(Boolean).join("/")] ?? [missingView];
+  if (location.href !== shownAt) for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   let content, failed = false;
   try {
     Object.assign(home, await api("GET", "home", undefined, 6));
