@@ -136,7 +136,7 @@ class Household:
             self._expect(old, "existing")
             if old != new and self.enrolled_elsewhere(old) and self.enrolled_elsewhere(new):
                 raise DataError(f"{old} and {new} were both enrolled elsewhere, so join them there.")
-            self._store.rename(old, new)
+            self._store.rename(old, new, self.enrolled_elsewhere(old))
         self._wait_for_gallery()
 
     def forget(self, name: str, *, visits: int | None = None, also: Collection[str] = ()) -> Forgotten:

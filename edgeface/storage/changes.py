@@ -42,6 +42,7 @@ class RemovePicture(_Change, frozen=True):
 class Rename(_Change, frozen=True):
     old: str
     new: str
+    enrolled_elsewhere: bool = False  # so the gallery cannot learn the new name from pictures
 
 
 class Forget(_Change, frozen=True):

@@ -20,6 +20,7 @@ class Editor:
 
     def __init__(self, archive: Archive, people: People) -> None:
         self.revision = 0  # counts the changes to people's pictures
+        self.edits_in_hand = 0  # of the gallery's edits, those that a build has taken
         self._archive, self._people = archive, people
         self._history, self._state = archive.history, archive.state
 
@@ -32,7 +33,9 @@ class Editor:
             case changes.RemovePicture(name, key):
                 self._take_pictures(lambda picture: picture.key == key, "removed by a user")
                 self._people.tidy(name)
-            case changes.Rename(old, new):
+            case changes.Rename(old, new, enrolled_elsewhere):
+                if enrolled_elsewhere and old not in self._state.value.gallery_carries:
+                    self._state.value.gallery_carries.append(old)
                 self._rename(old, new)
             case changes.Forget(name, also):
                 self._forget(name, also)
@@ -150,7 +153,7 @@ class Editor:
     def _edit_gallery(self, old: str, new: str | None) -> None:
         state = self._state.value
         self.revision += 1
-        if state.gallery_edits[-1:] != [(old, new)]:
+        if state.gallery_edits[self.edits_in_hand :][-1:] != [(old, new)]:
             state.gallery_edits = [*state.gallery_edits, (old, new)]
         state.remarks = {key: remark for key, remark in state.remarks.items() if old not in remark}
         state.gallery_problem = None

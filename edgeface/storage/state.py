@@ -57,6 +57,7 @@ class State(Struct):
     remarks: dict[str, str] = {}  # by the key of a person's picture
     gallery_is_behind: bool = False  # pictures have changed since it was built
     gallery_edits: list[tuple[str, str | None]] = []  # names still to be changed in it, or removed
+    gallery_carries: list[str] = []  # those of the old names whose person has no pictures here
     gallery_problem: str | None = None
     needs_scrub: bool = False  # the history may hold a forgotten name in its free pages or its log
 

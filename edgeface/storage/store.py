@@ -177,10 +177,10 @@ class Store:
     def remove_picture(self, name: str, picture: Picture) -> None:
         self._make(changes.RemovePicture(name, picture.key))
 
-    def rename(self, old: str, new: str) -> None:
+    def rename(self, old: str, new: str, enrolled_elsewhere: bool = False) -> None:
         """To a name that is taken, it makes one person of the two."""
         if old != new:
-            self._make(changes.Rename(old, new))
+            self._make(changes.Rename(old, new, enrolled_elsewhere))
 
     def forget(self, name: str, also: Collection[str] = ()) -> None:
         """Exactly this name. `also` are visits that they made as a stranger."""
@@ -228,8 +228,9 @@ class Store:
                 count += 1
             if not count and not state.gallery_is_behind:
                 return None
-            remove = [old for old, new in names.items() if new is None]
-            rename = {old: new for old, new in names.items() if new}
+            rename = {old: new for old, new in names.items() if new and old in state.gallery_carries}
+            remove = [old for old in names if old not in rename]
+            self._folder.editor.edits_in_hand = count
             return GalleryJob(remove, rename, state.gallery_is_behind, count, self._folder.editor.revision)
 
     def gallery_built(self, job: GalleryJob, remarks: Mapping[Path, str] | None) -> None:
@@ -237,6 +238,9 @@ class Store:
         with self._writing():
             state, current = self._folder.state.value, job.revision == self._folder.editor.revision
             state.gallery_edits, state.gallery_problem = state.gallery_edits[job.edits :], None
+            waiting = {old for old, _ in state.gallery_edits}
+            state.gallery_carries = [name for name in state.gallery_carries if name in waiting]
+            self._folder.editor.edits_in_hand = 0
             state.gallery_is_behind &= not current
             if remarks is not None and current:
                 state.remarks = {Picture.at(path).key: remark for path, remark in remarks.items()}

@@ -255,3 +255,10 @@ def test_an_upload_that_a_forget_overtakes_does_not_bring_the_person_back(
     monkeypatch.setattr(faces, "in_photograph", read_while_she_is_forgotten)
     assert home.ask("POST", "/api/person/picture", photograph("man"), name="Ada").status == 409
     assert (home.app.household.names(), home.app.gallery.names) == ([], ())
+
+
+def test_someone_who_was_enrolled_elsewhere_is_known_under_a_new_name(start, format_1, tmp_path):
+    gallery = shutil.copy(format_1.with_name("history-1") / "recordings" / "people.onnx", tmp_path)
+    home = start(detection__gallery=gallery)
+    home.ok("POST", "/api/person/rename", name="Anne-Marie", to="Eve")
+    assert (sorted(home.app.gallery.names), home.visit("woman").name) == (["Eve", "李明"], "Eve")

@@ -127,7 +127,7 @@ def test_events_that_were_queued_before_a_change_follow_it(bench):
 def test_a_name_is_given_away_only_once_the_gallery_has_let_go_of_it(bench):
     store, jobs = bench.start(), []
     for old, new in ("AB", "BC", "DA"):
-        store.rename(old, new)
+        store.rename(old, new, enrolled_elsewhere=True)
     while job := store.gallery_job():
         jobs.append(job.rename)
         store.gallery_built(job, {})
