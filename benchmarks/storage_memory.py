@@ -41,6 +41,7 @@ PHOTOGRAPHS: list[tuple[str, int, dict[str, Any]]] = [
     ("JPEG", 108, {"progressive": True}),
     ("HEIF", 12, QUICK_HEIC),
     ("HEIF", 24, QUICK_HEIC),
+    ("PNG", 4, {"compress_level": 1}),
     ("PNG", 12, {"compress_level": 1}),
     ("PNG", 24, {"compress_level": 1}),
     ("WEBP", 3, {"method": 0}),

@@ -41,6 +41,6 @@ def reduced(path: Path, longest: int, make_room: MakeRoom) -> Iterator[Image.Ima
 def _check_room(size: tuple[int, int], needed: int, room: float) -> None:
     if needed > room:
         raise ImageError(
-            f"at {size[0] * size[1] / 1e6:.0f} megapixels it would take {needed / 1e6:.0f} MB of memory, "
-            f"and {max(room, 0) / 1e6:.0f} MB is the limit; send a smaller copy, or an ordinary JPEG"
+            f"at {size[0] * size[1] / 1e6:.0f} megapixels it would take {needed // 10**6 + 1} MB of memory, "
+            f"and {max(room, 0) // 1e6:.0f} MB is the limit; send a smaller copy, or an ordinary JPEG"
         )

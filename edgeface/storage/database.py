@@ -26,8 +26,9 @@ CHECKED_BYTES = 30_000_000  # in a larger file, damage is left to be found by th
 # Where it was not recorded who was in view together, the times of the visits that meet {condition} decide.
 LINK_BY_TIME = """
     WITH pairs AS (
-        SELECT earlier.id AS first, later.id AS second FROM visits AS earlier JOIN visits AS later
-        ON +later.camera = earlier.camera AND later.id != earlier.id
+        SELECT earlier.id AS first, later.id AS second
+        FROM visits AS earlier CROSS JOIN visits AS later INDEXED BY by_start  -- any other plan is quadratic
+        ON later.camera = earlier.camera AND later.id != earlier.id
         AND later.start BETWEEN earlier.start AND coalesce(earlier."end", earlier.start + 10)
         WHERE {condition}
     )

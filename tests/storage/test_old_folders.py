@@ -122,3 +122,17 @@ def test_the_command_filters_by_person_camera_and_time(bench):
         assert [visit["id"] for visit in listed(bench.folder, *options.split())] == expected, options
     assert "2026-06-01" in CliRunner().invoke(main, ["visits", str(bench.folder), "--since", "1/6/26"]).output
     assert "no history here" in CliRunner().invoke(main, ["visits", str(bench.folder.parent)]).output
+
+
+def test_migrating_takes_work_in_proportion_to_the_number_of_visits():
+    def steps(count):
+        with closing(sqlite3.connect(":memory:")) as old:
+            old.executescript(database.MIGRATIONS[0])
+            rows = [(f"{n:016x}", 1e9 + 60 * n) for n in range(count)]
+            old.executemany("INSERT INTO visits (id, kind, camera, start) VALUES (?, 'face', 'a', ?)", rows)
+            ticks = []
+            old.set_progress_handler(lambda: ticks.append(1), 1000)
+            old.executescript(database.MIGRATIONS[1])
+        return len(ticks)
+
+    assert steps(2000) < 5 * steps(500)
