@@ -1,10 +1,10 @@
 """Measure recognition end to end, with the shipped detector and default settings.
 
-    python benchmarks/recognition_figures.py SETS POINTING04 ORL [--only PART ...]
+    PYTHONPATH=. python benchmarks/recognition_figures.py SETS DATA [--only PART ...]
 
-SETS has lfw-test and sunglasses-test, with a folder for each person, and fairface-test, with a faces.csv.
-POINTING04 has a faces.csv with person, yaw and pitch, and the folders series1 and series2. ORL has a folder
-for each person with 1.png to 10.png.
+SETS has lfw-test and sunglasses-test, with a folder for each person; relatives, with one for each family;
+and fairface-test and fgnet, each with a faces.csv. DATA has train/london; pointing04, with series1, series2
+and a faces.csv; and orl, with 1.png to 10.png in each person's folder.
 """
 
 import argparse
@@ -21,12 +21,15 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from recognition_conditions import CONDITIONS
 from recognition_trials import Shot, Trial, at_defaults, detector, enrolled, run, seen, share
 
 from edgeface.gallery import Gallery
 from edgeface.images import load_picture
 from edgeface.recognition.enrolment import enroll, load_features
 from edgeface.recognition.methods import Method
+from edgeface.tracking.naming import POOLED
+from export.recognition.splits import SETS, split
 
 DEFAULT = Method()
 METHODS = {
@@ -38,14 +41,14 @@ METHODS = {
     "global, polynomial": Method("global", "polynomial"),
     "global, pairwise": Method("global", pairwise=True),
 }
-ENROLLED, TESTED, STRANGERS, POOLED = 5, 8, 150, 5
+ENROLLED, TESTED, STRANGERS = 5, 8, 150
+FROM_EACH_GROUP = 100
 
 
 @dataclass(frozen=True)
 class Sets:
     folder: Path
-    pointing: Path
-    orl: Path
+    data: Path
 
 
 def albums(folder: Path) -> dict[str, list[Path]]:
@@ -88,18 +91,45 @@ def sunglasses(sets: Sets) -> Iterator[Trial]:
         )
 
 
+def held_out(name: str, shots: Sequence[Shot]) -> list[Shot]:
+    return [shots[index] for index in split([shot.person for shot in shots], SETS[name])[1]]
+
+
+def london(sets: Sets, size: int) -> Iterator[Trial]:
+    """One camera and day. People are enrolled neutral and met smiling, both frontal and half turned."""
+    files = [file for file in sorted(sets.data.glob("train/london/*.jpg")) if "profile" not in file.name]
+    shots = held_out("london", [Shot(file, f"london{file.name[:3]}") for file in files])
+    neutral, smiling = ([shot for shot in shots if mood in shot.file.name] for mood in ("neutral", "smiling"))
+    return groups(neutral, smiling, size, size)
+
+
+def relatives(sets: Sets) -> Iterator[Trial]:
+    """The two members of a family with most pictures are enrolled, and the others are the strangers."""
+    files = sorted(sets.folder.glob("relatives/*/*/*.jpg"))
+    families: dict[str, dict[str, list[Shot]]] = {}
+    for shot in held_out("relatives", [Shot(f, "/".join(f.parts[-3:-1]), 112, True) for f in files]):
+        families.setdefault(shot.person.split("/")[0], {}).setdefault(shot.person, []).append(shot)
+    for family in families.values():
+        members = sorted(family.values(), key=len, reverse=True)
+        if len(members) > 2 and len(members[1]) > ENROLLED:
+            tested = [shot for own in members[:2] for shot in own[ENROLLED:][:TESTED]]
+            tested += [shot for own in members[2:] for shot in own[:TESTED]]
+            yield {own[0].person: [shot.file for shot in own[:ENROLLED]] for own in members[:2]}, tested
+
+
 def pointing(sets: Sets, series: int, pan: int = 45) -> list[Shot]:
-    with (sets.pointing / "faces.csv").open(newline="") as file:
-        return [
-            Shot(sets.pointing / row["file"], row["person"])
-            for row in csv.DictReader(file)
-            if row["file"].startswith(f"series{series}/") and row["person"]
-            if abs(float(row["yaw"])) <= pan and abs(float(row["pitch"])) <= 15
-        ]
+    return [
+        Shot(file, row["person"])
+        for file, row in _rows(sets.data / "pointing04")
+        if row["file"].startswith(f"series{series}/") and row["person"]
+        if abs(float(row["yaw"])) <= pan and abs(float(row["pitch"])) <= 15
+    ]
 
 
 def orl(sets: Sets, numbers: range) -> list[Shot]:
-    return [Shot(person / f"{n}.png", person.name) for person in sorted(sets.orl.glob("s*")) for n in numbers]
+    return [
+        Shot(person / f"{n}.png", person.name) for person in sorted(sets.data.glob("orl/s*")) for n in numbers
+    ]
 
 
 def groups(taught: Sequence[Shot], tested: Sequence[Shot], size: int, step: int) -> Iterator[Trial]:
@@ -120,6 +150,9 @@ def default_method(sets: Sets) -> None:
         "LFW at 112 px": households(sets, side=112),
         "LFW, 1 person": households(sets, size=1),
         "LFW, 200 people": [crowd(sets)],
+        "London, 5 people": london(sets, 5),
+        "London, 1 person": london(sets, 1),
+        "relatives, 2 people": relatives(sets),
         "sunglasses, 5 people": sunglasses(sets),
         "Pointing'04, 10 people": groups(*turned, 10, 5),
         "Pointing'04 near-frontal, 10 people": groups(pointing(sets, 1, 15), turned[1], 10, 5),
@@ -132,18 +165,42 @@ def default_method(sets: Sets) -> None:
         print(f"| {title} | {at_defaults(run(each, DEFAULT))} |", flush=True)
 
 
+def conditions(sets: Sets) -> None:
+    """LFW's households are enrolled from plain pictures. Residents and strangers come in the condition."""
+    print("| condition | named rightly | named wrongly | strangers named |")
+    for condition in CONDITIONS:
+        trials = (
+            (files, [replace(shot, side=160, condition=condition) for shot in shots[:-100]])
+            for files, shots in households(sets)
+        )
+        print(f"| {condition} | {at_defaults(run(trials, DEFAULT))} |", flush=True)
+
+
 def fairness(sets: Sets) -> None:
-    with (sets.folder / "fairface-test" / "faces.csv").open(newline="") as file:
-        rows = {
-            Shot(sets.folder / "fairface-test" / r["file"], "", 112, True): r for r in csv.DictReader(file)
-        }
-    named: dict[str, list[bool]] = {}
-    for outcome in run(((files, list(rows)) for files, _ in households(sets)), DEFAULT):
-        row = rows[outcome.shot]
-        for group in (row["race"], row["gender"], *["under 10"] * (row["age"] in ("0-2", "3-9"))):
-            named.setdefault(group, []).append(outcome.named)
-    print(f"FairFace: a face is found in {share(bool(seen(shot)[1]) for shot in rows)}; strangers named:")
-    print(", ".join(f"{group} {np.mean(flags):.2%}" for group, flags in sorted(named.items())))
+    """Households of one group, with the rest of the group as strangers.
+
+    FairFace has one picture a person, so they are met in a mirrored, relit and softened copy of it. That is
+    far easier than another photograph, and serves only to compare the groups.
+    """
+    members: dict[str, dict[Path, Shot]] = {}
+    for file, row in _rows(sets.folder / "fairface-test"):
+        for group in (row["race"], *["under 10"] * (row["age"] in ("0-2", "3-9"))):
+            members.setdefault(group, {})[file] = Shot(file, file.name, 96, True, "another light")
+    print("| group | named rightly | named wrongly | strangers named |")
+    for group, own in sorted(members.items()):
+        shots = list(own.values())[:FROM_EACH_GROUP]
+        print(f"| {group} | {at_defaults(run(groups(shots, shots, 5, 5), DEFAULT))} |", flush=True)
+
+    # FG-NET's files are named like 001A05.JPG, with the age after the A.
+    people = {file: Shot(file, row["person"]) for file, row in _rows(sets.folder / "fgnet") if row["person"]}
+    shots = [shot for shot in held_out("fgnet", list(people.values())) if int(shot.file.stem[4:6]) < 13]
+    outcomes = run(groups(shots[::2], shots[1::2], 5, 5), DEFAULT)
+    print(f"| FG-NET under 13, {len(shots[1::2])} pictures from other years | {at_defaults(outcomes)} |")
+
+
+def _rows(folder: Path) -> list[tuple[Path, dict[str, str]]]:
+    with (folder / "faces.csv").open(newline="") as file:
+        return [(folder / row["file"], row) for row in csv.DictReader(file)]
 
 
 def methods(sets: Sets) -> None:
@@ -165,7 +222,7 @@ def visits(sets: Sets) -> None:
     """A visit is the same person's POOLED pictures of one sitting, as they turn their head."""
     trials = {
         "Pointing'04 near-frontal, 10 people": groups(pointing(sets, 1, 15), pointing(sets, 2), 10, 5),
-        "ORL from 1 picture, 20 people": groups(orl(sets, range(1, 2)), orl(sets, range(6, 11)), 20, 20),
+        "ORL from 1 picture, 20 people": groups(orl(sets, range(1, 2)), orl(sets, range(5, 11)), 20, 20),
     }
     print("| visits | pictures: right | wrong | strangers | visits: right | wrong | strangers |")
     for title, each in trials.items():
@@ -218,14 +275,14 @@ def costs(sets: Sets) -> None:
 
 def main() -> None:
     # A child's peak memory starts from its parent's, so costs come first.
-    parts = {part.__name__: part for part in (costs, default_method, fairness, visits, methods)}
+    parts = {part.__name__: part for part in (costs, default_method, conditions, fairness, visits, methods)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    for name in ("sets", "pointing", "orl"):
+    for name in ("sets", "data"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     arguments = parser.parse_args()
     for name in arguments.only:
-        parts[name](Sets(arguments.sets, arguments.pointing, arguments.orl))
+        parts[name](Sets(arguments.sets, arguments.data))
         print(flush=True)
 
 

@@ -5,13 +5,15 @@ the detector misses counts as unnamed.
 """
 
 import io
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from recognition_conditions import simulate
 
 from edgeface import Detector, Face
 from edgeface.common.arrays import Floats
@@ -19,7 +21,7 @@ from edgeface.images import load_grey, load_picture
 from edgeface.images.pixels import Pixels
 from edgeface.recognition.classifier import margins, winners
 from edgeface.recognition.enrolment import fit_people, shipped_features
-from edgeface.recognition.methods import Method
+from edgeface.recognition.methods import LEARNED, Method
 from edgeface.recognition.samples import Sample, Sampler
 
 detector = cache(Detector)
@@ -27,14 +29,23 @@ detector = cache(Detector)
 
 @dataclass(frozen=True)
 class Shot:
-    """A test picture, perhaps shrunk to `side` pixels and compressed, or set on a grey ground."""
+    """A test picture, perhaps shrunk to `side` pixels and compressed, set on a grey ground, or simulated."""
 
     file: Path
     person: str = ""
     side: int = 0
     padded: bool = False
+    condition: str = ""
 
     def picture(self) -> Image.Image:
+        if self.condition:
+            grey, faces = seen(replace(self, condition=""))
+            if not faces:
+                return Image.fromarray(grey)
+            (view,) = sampler(LEARNED).comparer.views(grey, faces)
+            landmarks = np.array(view.face.landmarks) @ np.array([1, 1j])
+            rng = np.random.default_rng(zlib.crc32(self.file.name.encode()))
+            return simulate(self.condition, Image.fromarray(grey), landmarks, rng)
         picture = load_picture(self.file)
         if self.side:
             picture.thumbnail((self.side, self.side))
@@ -95,7 +106,9 @@ def enrolled(files: Mapping[str, Sequence[Path]], method: Method) -> dict[str, l
 def run(trials: Iterable[Trial], method: Method) -> list[Outcome]:
     outcomes, least = [], sampler(method.space).comparer.min_size
     for files, shots in trials:
-        people = enrolled(files, method)
+        if not (people := enrolled(files, method)):
+            outcomes += [Outcome(shot, shot.person in files, False, False) for shot in shots]
+            continue
         classifier, names = fit_people(people, method, shipped_features(method.space))[0], list(people)
         outcomes += [Outcome(shot, shot.person in files, False, False) for shot in shots if not seen(shot)[1]]
         found = [shot for shot in shots if seen(shot)[1]]

@@ -25,7 +25,7 @@ from edgeface.runtime.session import open_session
 SHIPPED_FEATURES = Path(__file__).parent / "models" / "features.onnx"
 # A crowd goes through a graph in parts, which bounds the memory that it takes.
 FACES_AT_ONCE = 16
-POOR_QUALITY = 0.25
+POOR_QUALITY = 0.34
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -4,8 +4,8 @@ Background people alone are too easy: they were photographed elsewhere, while a 
 camera, light and pose with the enrolled pictures and scores far higher. So there are three guards.
 
 1. Each SVM's threshold follows from its outputs on background people, and from what the enrolled pictures say
-   of the conditions that they share.
-   Very few people say little of those, and get higher thresholds.
+   of the conditions that they share and of their quality.
+   Very few people say little of those conditions, and get higher thresholds.
 2. All thresholds rise with the number of people, each of whom is another chance for a stranger.
 3. They rise further until few enrolled people are named when they are left out and so become strangers.
 
@@ -19,6 +19,7 @@ from typing import ClassVar
 import numpy as np
 
 from edgeface.common.arrays import Floats
+from edgeface.comparison import unit
 from edgeface.recognition.classifier import Classifier, Machines, Person, assemble, join, margins, outputs
 from edgeface.recognition.methods import Method
 from edgeface.recognition.svms import fit_machine, fit_pairs, split_views
@@ -33,33 +34,40 @@ class TailRule:
     negatives: Floats
     offset: float  # fitted with the features, on held-out people
 
-    # Shares of the SVM's mean output on the NEAREST background faces, and on its own pictures, which is high
-    # when they all share their conditions.
-    TAIL: ClassVar = 0.5
+    # A threshold is the offset plus these multiples of four things. The first is the SVM's mean output on the
+    # NEAREST background faces.
+    TAIL: ClassVar = 1.0
     NEAREST: ClassVar = 20
-    OWN: ClassVar = 0.5
-    # Unrelated people at different cameras are at most this alike; any more is the camera's or a family's.
+    # The mean cosine among the person's pictures, which is high when they share their conditions. It counts
+    # up to UNIFORM, and is taken to be USUAL for a single picture.
+    OWN: ClassVar = 0.22
+    UNIFORM: ClassVar = 0.6
+    USUAL: ClassVar = 0.45
+    # Their mean cosine with the other people's, beyond that of UNRELATED people: a camera's or a family's.
+    SHARED: ClassVar = 1.3
     UNRELATED: ClassVar = 0.05
-    SHARED: ClassVar = 1.1
-    PER_PERSON: ClassVar = 0.028  # times the log of their number
+    # How much shorter than 1 their vectors are, which is to say how poor the pictures are.
+    POOR: ClassVar = 0.55
     # Each other person teaches an SVM to ignore the camera. This, times the log of ENOUGH over their
-    # number, stands in for those who are missing,
-    ALONE: ClassVar = 0.11
+    # number, stands in for those who are missing, as far as the person's own pictures are from one camera.
+    ALONE: ClassVar = 0.05
     ENOUGH: ClassVar = 5
-    # unless the person's own pictures do: their likeness from many cameras, and from one.
-    VARIED_TO_UNIFORM: ClassVar = 0.2, 0.4
+    PER_PERSON: ClassVar = 0.01  # times the log of their number
     LEFT_OUT_NAMED: ClassVar = 0.01
 
     def threshold(self, machine: Machines, own: Floats, others: Sequence[Floats], views: int) -> float:
+        """`own` has vectors at their own lengths, and `others` has each other person's at length 1."""
         tail = np.sort(outputs(self.negatives, machine)[:, 0])[-self.NEAREST :].mean()
-        shared = (
-            float(np.mean([rows.mean(axis=0) for rows in others], axis=0) @ own.mean(axis=0)) if others else 0
+        count, mean = len(own), unit(own).mean(axis=0)
+        uniform = (count * mean @ mean - 1) / (count - 1) if count > 1 else self.USUAL
+        shared = np.mean([rows.mean(axis=0) @ mean for rows in others]) if others else 0
+        conditions = self.OWN * np.clip(uniform, 0, self.UNIFORM) + self.SHARED * max(
+            shared - self.UNRELATED, 0
         )
-        conditions = self.OWN * outputs(own, machine).mean() + self.SHARED * max(shared - self.UNRELATED, 0)
-        pairs = (own @ own.T)[np.triu_indices(len(own), 1)]
-        uniform = np.interp(pairs.mean(), self.VARIED_TO_UNIFORM, (0, 1)) if len(pairs) else 1
-        alone = self.ALONE * uniform * max(np.log(self.ENOUGH / (1 + len(others))), 0)
-        return float(self.offset + self.TAIL * tail + conditions + alone)
+        poor = 1 - np.linalg.norm(own, axis=1).mean()
+        one_camera = np.interp(uniform, (self.USUAL, self.UNIFORM), (0, 1))
+        alone = self.ALONE * one_camera * max(np.log(self.ENOUGH / (1 + len(others))), 0)
+        return float(self.offset + self.TAIL * tail + conditions + self.POOR * poor + alone)
 
     def rise(self, classifier: Classifier) -> float:
         return float(self.PER_PERSON * np.log(len(classifier.views)))
@@ -121,12 +129,12 @@ def fit_classifier(
 
 
 def fit_persons(people: list[Floats], rule: Rule, method: Method) -> list[Person]:
-    fitted = []
+    fitted, directions = [], [unit(vectors) for vectors in people]
     for index, vectors in enumerate(people):
-        others = [*people[:index], *people[index + 1 :]]
+        others = [*directions[:index], *directions[index + 1 :]]
         negatives = np.vstack([*others, rule.negatives])
         views = split_views(vectors) if method.name == "clustered" else [vectors]
-        machines = [fit_machine(view, negatives, method.kernel) for view in views]
+        machines = [fit_machine(unit(view), negatives, method.kernel) for view in views]
         thresholds = [rule.threshold(*pair, others, len(views)) for pair in zip(machines, views, strict=True)]
         fitted.append(Person(join(machines), np.array(thresholds, np.float32)))
     return fitted

@@ -38,7 +38,8 @@ PROBE_BOXES = np.array([[126, 164, 48, 67], [268, 78, 45, 63], [411, 171, 48, 65
 # Two pictures of one of them must be this much more similar than pictures of two.
 LEAST_GAP = 0.3
 # For a network whose strangers are at right angles, as those trained with an angular margin are.
-THRESHOLDS, OFFSET = Thresholds(same=0.45, different=0.25, unlike=0.2), -0.06
+# They were set with MobileFaceNet on held-out people, and then made somewhat stricter.
+THRESHOLDS, OFFSET = Thresholds(same=0.4, different=0.25, unlike=0.25), 0.2
 # Such a network finds the three this similar at most. Any more is taken to hold for all strangers.
 USUAL_SIMILARITY = 0.15
 # There are no background vectors, so each SVM separates its person from the others and from the origin.

@@ -33,7 +33,7 @@ MOST_FROM_VIDEO = 60
 MOST_IN_COMPANY = 0.2
 
 NO_FACE, SEVERAL, TOO_SMALL = "no face", "several faces", f"too small (under {LEAST_HEIGHT} px high)"
-POOR = "too blurred, dark or covered"
+POOR = "too blurred, dark, covered or turned away"
 
 
 @dataclass(frozen=True)

@@ -22,13 +22,13 @@ def load_networks(path: Path) -> tuple[Network, Network]:
         elif node.op_type in ("Cast", "Mul") and all(name in constants for name in node.input):
             constants[node.output[0]] = np.float32(1) * given[0] * (given[1] if given[1:] else 1)
         elif node.op_type == "Conv":
-            layers.append(
-                Layer(given[1], given[2] if given[2:] else given[1], attributes.get("strides", [1])[0])
-            )
+            layers.append(Layer(given[1], given[2], attributes["strides"][0]))
         elif node.op_type == "QLinearConv":
             filters, bias = given[3] * given[4][:, None, None, None], given[8] * given[4] * given[1]
             layers.append(Layer(filters, bias.astype(np.float32), attributes["strides"][0]))
         elif node.op_type == "Gemm" and layers:
             networks.append(Network(tuple(layers), given[1], given[2]))
             layers = []
+        if len(networks) == 3:
+            break
     return networks[0], networks[2]  # the landmark network runs twice

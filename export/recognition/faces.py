@@ -58,13 +58,24 @@ def join(parts: Sequence[Faces]) -> Faces:
     return Faces(np.concatenate(crops), np.concatenate(landmarks), np.concatenate(persons))
 
 
-def sample(crops: NDArray[np.uint8], places: Points, pooling: int = 1) -> Floats:
+def sample(crops: NDArray[np.uint8], places: Points, pooling: int = 1, mode: str = "bilinear") -> Floats:
     """The grey levels at `places` (n, height, width), as the graph takes them."""
-    pixels = functional.avg_pool2d(torch.from_numpy(crops).float()[:, None], pooling)
+    pixels = torch.from_numpy(crops).float()[:, None]
+    pixels = functional.avg_pool2d(pixels, pooling) if pooling > 1 else pixels
     grid = torch.from_numpy(pairs(places))
-    return np.asarray(functional.grid_sample(pixels, grid, padding_mode="border", align_corners=False)[:, 0])
+    return np.asarray(
+        functional.grid_sample(pixels, grid, mode, padding_mode="border", align_corners=False)[:, 0]
+    )
 
 
 def jitter(spread: float, count: int, rng: Generator) -> Points:
     """Normal noise (count, 1) in both x and y."""
     return np.asarray(rng.normal(0, spread, (count, 2)) @ np.array([[1], [1j]]), np.complex64)
+
+
+def person_means(rows: Floats, persons: NDArray[np.str_]) -> Floats:
+    """For each row, the mean of its person's rows."""
+    numbers = np.unique(persons, return_inverse=True)[1]
+    sums = np.zeros((numbers.max() + 1, rows.shape[1]), np.float32)
+    np.add.at(sums, numbers, rows)
+    return np.asarray(sums[numbers] / np.bincount(numbers)[numbers, None], np.float32)

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -42,6 +43,16 @@ def test_a_blurred_face_has_a_lower_quality(comparer, grey):
     blurred = np.asarray(Image.fromarray(grey).reduce(8).resize(grey.shape[::-1]))
     sharp, soft = (np.mean([view.quality for view in comparer.views(g, FACES)]) for g in (grey, blurred))
     assert soft < 0.9 * sharp
+
+
+def test_poor_faces_are_neither_the_same_nor_different(comparer, grey):
+    blurred = np.asarray(Image.fromarray(grey).reduce(10).resize(grey.shape[::-1]))
+    good, poor = (comparer.views(picture, FACES) for picture in (grey, blurred))
+    assert [view.poor for view in (*good, *poor)] == [False] * 3 + [True] * 3
+    assert max(np.linalg.norm(vector) for vector in (*(view.vector for view in poor), pooled(poor))) < 0.9
+    assert [comparer.compare(*pair) for pair in combinations(poor, 2)] == [None] * 3
+    assert comparer.compare(good[0], good[0]) is True
+    assert {comparer.compare(*pair) for pair in combinations(good, 2)} - {None} == {False}
 
 
 def test_blank_pictures_and_empty_boxes_give_finite_views(comparer):

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from click.testing import CliRunner
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from edgeface import Detector, Face
 from edgeface.cli import main
@@ -170,6 +170,38 @@ def test_a_person_is_enrolled_from_a_video(tmp_path, videos, pilots):
         assert set(names(gallery, frame)) == {None}
 
 
+def test_a_person_is_named_in_other_clips_where_whole_face_edges_fail(tmp_path, videos):
+    """The woman who turns her head in daylight also walks up a dim hall, and later stands by a man."""
+    (tmp_path / "people" / "Her").mkdir(parents=True)
+    shutil.copy(videos / "head-turn.mp4", tmp_path / "people" / "Her")
+    frames = [frame for _, frame in read_frames(videos / "walk-up.mp4", 0.5)][2:]
+    frames.append(next(read_frames(videos / "two-people.mp4"))[1])
+    named = {}
+    for method in "learned", "global":
+        detector = Detector(gallery=enroll(tmp_path / "people", "--method", method)[1])
+        scores = [[face.match.score for face in detector.detect(frame)] for frame in frames]
+        assert all(len(each) > 1 and sorted(each)[-2] < 0.5 for each in scores)
+        named[method] = sum(max(each) >= 0.5 for each in scores)
+    assert named["learned"] >= len(frames) - 1
+    assert named["global"] <= len(frames) // 2
+
+
+def at_night(picture, rng):
+    """A face of about 46 px, out of focus and grainy."""
+    small = picture.convert("L").resize((84, 98)).filter(ImageFilter.GaussianBlur(2))
+    return Image.fromarray((0.5 * np.asarray(small) + rng.normal(20, 4, (98, 84))).astype(np.uint8))
+
+
+def test_poor_pictures_teach_no_name(folder, portraits, pilots):
+    before, rng = enroll(folder)[1].read_bytes(), np.random.default_rng(0)
+    for number in range(6):
+        at_night(portraits[0][number % 3], rng).save(folder / "Ada" / f"night{number}.png")
+    result, gallery = enroll(folder)
+    assert result.stderr.count(samples.POOR) >= 4
+    assert gallery.read_bytes() == before
+    assert [names(gallery, at_night(picture, rng)) for picture in portraits[2]] == [[None]] * 3
+
+
 def test_a_long_video_gives_a_bounded_number_of_faces(sampler, videos, monkeypatch):
     monkeypatch.setattr(samples, "MOST_FROM_VIDEO", 4)
     assert 2 <= len(sampler.read(videos / "signer.mkv")) <= 4
@@ -229,13 +261,16 @@ def test_a_small_bystander_is_ignored(sampler, portraits, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("yaws", "height", "expected"),
+    ("yaws", "height", "length", "expected"),
     [
-        ((0, 0, 5, 30, -40), 90, "good"),
-        ((0,), 90, "add more pictures, turned views"),
-        ((40, 50, 60, 70, 80), 40, "add a frontal view, closer pictures"),
+        ((0, 0, 5, 30, -40), 90, 1, "good"),
+        ((0, 0, 5, 30, -40), 90, 0.9, "add clearer pictures"),
+        ((0,), 90, 1, "add more pictures, turned views"),
+        ((40, 50, 60, 70, 80), 40, 1, "add a frontal view, closer pictures"),
     ],
 )
-def test_coverage_says_what_to_add(yaws, height, expected):
-    faces = [samples.Sample(Path(), Face((0, 0, 30, height), 1.0, yaw), *np.zeros((2, 0))) for yaw in yaws]
+def test_coverage_says_what_to_add(yaws, height, length, expected):
+    faces = [
+        samples.Sample(Path(), Face((0, 0, 30, height), 1.0, yaw), *np.full((2, 1), length)) for yaw in yaws
+    ]
     assert coverage.advice(faces) == expected

@@ -142,4 +142,4 @@ def test_a_lone_person_from_many_cameras_needs_no_higher_score():
         return rule.threshold(machine, own, [], 1) - rule.threshold(machine, own, [faces[6:200]] * 4, 1)
 
     assert rise_when_alone(4) == pytest.approx(0, abs=0.001)
-    assert rise_when_alone(0.5) > 0.15
+    assert rise_when_alone(0.5) == pytest.approx(TailRule.ALONE * np.log(5))

@@ -1,4 +1,4 @@
-"""A stack of convolutions and a linear readout. `tuning.network` is its differentiable twin."""
+"""A stack of convolutions and a linear readout. `export.recognition.network` is the same in torch."""
 
 from dataclasses import dataclass
 from typing import Any
