@@ -15,7 +15,8 @@ from export.recognition import augmentation
 MOTION = 0.15  # of the face's height
 ABOVE_DEGREES = 30
 ALIGNED_HEIGHT = 60  # of a face, in the pixels of the aligned picture
-CONDITIONS = ("cap", "hood", "motion blur", "from above", "out of focus")
+CLOTHES = {"cap": augmentation.add_cap, "hood": augmentation.add_hood}
+CONDITIONS = (*CLOTHES, "motion blur", "from above", "out of focus")
 
 
 def simulate(condition: str, picture: Image.Image, landmarks: Points, rng: Generator) -> Image.Image:
@@ -24,10 +25,11 @@ def simulate(condition: str, picture: Image.Image, landmarks: Points, rng: Gener
     (a,), (b,) = placement(landmarks[None])
     pixels = np.arange(picture.width) + 1j * np.arange(picture.height)[:, None]
     places, aligned, height = (pixels - b) / a, (landmarks - b) / a, ALIGNED_HEIGHT * abs(a[0])
-    if condition == "cap":
-        augmentation.add_cap(grey, places, aligned, rng)
-    elif condition == "hood":
-        augmentation.add_hood(grey, places, aligned, rng)
+    if condition in CLOTHES:
+        clothed = grey.copy()
+        CLOTHES[condition](clothed, places, aligned, rng)
+        head = np.hypot(places.real / 31, (places.imag + 2) / 42) < 1
+        grey = np.where(head, clothed, grey)
     elif condition == "motion blur":
         augmentation.motion_blur(grey, MOTION * height, 0)
     elif condition == "from above":

@@ -38,7 +38,7 @@ from export.recognition.thresholds import People, choose_offset, choose_threshol
 
 LOCATOR_STEPS = 7000
 # Each stage, its steps, and its part of the learning rate's schedule.
-STAGES = (Stage(frozen=2, augmented=1.0), 1100, 0.0, 0.42), (Stage(frozen=5, augmented=0.55), 4000, 0.42, 1.0)
+STAGES = (Stage(frozen=2, augmented=1.0), 1100, 0.0, 0.42), (Stage(frozen=5, augmented=0.55), 4300, 0.42, 1.0)
 WEIGHTS = {"lfw": 1.5, "london": 4.0}  # how often a set's faces are drawn, if not once in an epoch
 # The projection sees up to five pictures each of so many people, and the background one.
 PROJECTION = {"celeba": 500, "lfw": 250, "cfp": 100, "relatives": 200}

@@ -17,9 +17,9 @@ from edgeface.tracking.decoys import same_thing
 
 LATEST = 1000  # visits that are compared
 MOST_UNSURE = 24  # offers that rest on similarity alone and are not ticked
-# Noise makes any two faces at night alike, well past the comparer's `same`. The cosine of a sure pair is this
-# share of the way from there to 1. `benchmarks/suggestions.py` counts the wrong ticks.
-SURE_MARGIN = 0.35
+# A wrong tick costs more than a missing one, so the cosine of a sure pair is this share of the way from the
+# comparer's `same` to 1. `benchmarks/suggestions.py` counts the wrong ticks.
+SURE_MARGIN = 0.1
 
 
 class Suggestion(NamedTuple):

@@ -44,7 +44,7 @@ class TailRule:
     UNIFORM: ClassVar = 0.6
     USUAL: ClassVar = 0.45
     # Their mean cosine with the other people's, beyond that of UNRELATED people: a camera's or a family's.
-    SHARED: ClassVar = 1.3
+    SHARED: ClassVar = 1.35
     UNRELATED: ClassVar = 0.05
     # How much shorter than 1 their vectors are, which is to say how poor the pictures are.
     POOR: ClassVar = 0.55
@@ -52,7 +52,8 @@ class TailRule:
     # number, stands in for those who are missing, as far as the person's own pictures are from one camera.
     ALONE: ClassVar = 0.05
     ENOUGH: ClassVar = 5
-    PER_PERSON: ClassVar = 0.01  # times the log of their number
+    PER_PERSON: ClassVar = 0.019  # times the log of their number,
+    FEWEST: ClassVar = 3  # taken to be at least this: however few they are, their relatives call
     LEFT_OUT_NAMED: ClassVar = 0.01
 
     def threshold(self, machine: Machines, own: Floats, others: Sequence[Floats], views: int) -> float:
@@ -70,7 +71,7 @@ class TailRule:
         return float(self.offset + self.TAIL * tail + conditions + self.POOR * poor + alone)
 
     def rise(self, classifier: Classifier) -> float:
-        return float(self.PER_PERSON * np.log(len(classifier.views)))
+        return float(self.PER_PERSON * np.log(max(len(classifier.views), self.FEWEST)))
 
 
 @dataclass(frozen=True)

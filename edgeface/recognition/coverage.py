@@ -4,14 +4,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import median
 
-import numpy as np
-
 from edgeface.common.tables import plain
 from edgeface.recognition.samples import FULL_HEIGHT, Sample
 
 ENOUGH_FACES = 5
-# A vector is shorter than this if its face is not quite good enough to count in full.
-FULL_LENGTH = 0.97
 
 
 def advice(samples: Sequence[Sample]) -> str:
@@ -21,7 +17,7 @@ def advice(samples: Sequence[Sample]) -> str:
         "more pictures": len(samples) < ENOUGH_FACES,
         "a frontal view": "front" not in directions,
         "turned views": directions == {"front"},
-        "clearer pictures": median(float(np.linalg.norm(sample.vector)) for sample in samples) < FULL_LENGTH,
+        "clearer pictures": 2 * sum(sample.clear for sample in samples) < len(samples),
         "closer pictures": max(sample.face.box[3] for sample in samples) < FULL_HEIGHT,
     }
     wanted = [what for what, lacking in lacks.items() if lacking]

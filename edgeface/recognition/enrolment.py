@@ -37,6 +37,8 @@ MOST_PEOPLE = 1000
 MOST_PAIRWISE = 100
 # A side with fewer than this share of the other side's faces is filled in with their mirror images.
 LOPSIDED = 1 / 3
+# Someone with this many clear faces is learned from those alone, as middling ones would blur their SVM.
+ENOUGH_CLEAR = 3
 
 
 @dataclass(frozen=True)
@@ -164,6 +166,8 @@ def fit_people(
 
 def _vectors(samples: Sequence[Sample]) -> Floats:
     """Faces are not symmetric, so a mirror image stands in only for a view that is missing."""
+    if len(clear := [sample for sample in samples if sample.clear]) >= ENOUGH_CLEAR:
+        samples = clear
     counts = Counter(sample.face.direction for sample in samples)
     (fewer, _), (more, side) = sorted((counts[side], side) for side in ("left", "right"))
     mirrored = [s.mirrored for s in samples if s.face.direction == side]

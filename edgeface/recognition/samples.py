@@ -20,6 +20,8 @@ from edgeface.orientation import turn_to_upright
 LEAST_HEIGHT = 32
 # Faces are compared at this height, so larger ones add nothing.
 FULL_HEIGHT = 64
+# A face whose vector is shorter than this, as its quality is middling, is not clear.
+CLEAR_LENGTH = 0.95
 # A larger picture is searched at a half, a quarter or an eighth, with no fewer pixels than this along it.
 SEARCHED = 640
 # Another face is a bystander, and ignored, if it is lower than this share of the main one.
@@ -43,6 +45,10 @@ class Sample:
     vector: Floats
     mirrored: Floats  # the vector of its mirror image
     poor: bool = False
+
+    @property
+    def clear(self) -> bool:
+        return bool(np.linalg.norm(self.vector) >= CLEAR_LENGTH)
 
 
 class Sampler:

@@ -1,8 +1,8 @@
 """`learned.network` in torch, and its optimiser."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import nn
@@ -15,6 +15,12 @@ from export.muon import Muon
 
 Tensor = Any
 Shape = tuple[int, int]  # a layer's channels and stride
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _no_grad(function: Function) -> Function:
+    """torch's decorator, typed even where torch is not installed."""
+    return cast(Function, torch.no_grad()(function))
 
 
 class TorchNetwork:
@@ -55,7 +61,7 @@ class TorchNetwork:
             maps = (new.add_(maps) if convolution.stride == (1, 1) else new).relu_()
         return maps.flatten(1) if depth is None else maps
 
-    @torch.no_grad()
+    @_no_grad
     def load(self, start: Network, faces: Floats) -> None:
         """Take over the layers of `start`, and its readout if that fits. Further filters stay random."""
         for depth, layer in enumerate(start.layers[len(self.frozen) :]):
@@ -64,7 +70,7 @@ class TorchNetwork:
         if start.weights.T.shape == self.readout.weight.shape:
             _unfold(self.readout, self.last, start.weights.T, start.bias, self.feature_maps(faces))
 
-    @torch.no_grad()
+    @_no_grad
     def fit_readout(self, batches: Iterable[tuple[Floats, Tensor]]) -> None:
         """Ridge regression from the faces of `batches` to their targets."""
         pairs = [(self.feature_maps(faces), targets) for faces, targets in batches]
@@ -77,7 +83,7 @@ class TorchNetwork:
         self.readout.weight[:] = functional.normalize(weights)
         _set_statistics(self.last, self.readout(maps + mean))
 
-    @torch.no_grad()
+    @_no_grad
     def network(self) -> Network:
         """Fold the normalisation in."""
         layers = list(self.frozen)

@@ -61,4 +61,4 @@ def _locate(files: list[tuple[Path, str]], plan: FaceSet, locator: Network) -> F
             persons.append(person)
     pixels = np.array(crops)
     points = batched(partial(locate_graph, network=locator), CROPS)(pixels[:, None])
-    return Faces(pixels, points @ np.array([1, 1j], np.complex64), np.array(persons))
+    return Faces(pixels, (points @ np.array([1, 1j])).astype(np.complex64), np.array(persons))

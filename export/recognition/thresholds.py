@@ -15,7 +15,7 @@ from edgeface.recognition.methods import Method
 
 HOUSEHOLD, ENROLLED, LEAST_PICTURES = 5, 5, 8
 # The aim is under 0.3%, which must also hold for other people and worse pictures.
-STRANGERS_NAMED = 0.0017
+STRANGERS_NAMED = 0.0013
 # At one camera, the shares of pairs that `Comparer` may take for one person wrongly, and for two.
 FALSELY_SAME, FALSELY_DIFFERENT = 0.001, 0.05
 # The share of a person's photographs that may be called unlike their others.

@@ -202,6 +202,17 @@ def test_poor_pictures_teach_no_name(folder, portraits, pilots):
     assert [names(gallery, at_night(picture, rng)) for picture in portraits[2]] == [[None]] * 3
 
 
+def test_middling_pictures_count_only_for_someone_with_few_clear_ones():
+    features, face = enrolment.load_features(Method()), Face((0, 0, 60, 80), 1.0, 0.0)
+    rows = features.background[:5] * np.float32([[1], [1], [1], [0.9], [0.9]])
+    own = [samples.Sample(Path(), face, row, row) for row in rows]
+    three, with_three, two, with_two = (
+        enrolment.enroll({"Ada": some}, Method(), features).model
+        for some in (own[:3], own, own[1:3], own[1:])
+    )
+    assert (with_three == three, with_two == two) == (True, False)
+
+
 def test_a_long_video_gives_a_bounded_number_of_faces(sampler, videos, monkeypatch):
     monkeypatch.setattr(samples, "MOST_FROM_VIDEO", 4)
     assert 2 <= len(sampler.read(videos / "signer.mkv")) <= 4
