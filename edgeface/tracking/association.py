@@ -35,6 +35,7 @@ SECOND_OPINION = 0.5  # seconds for which a face in another's place must stay di
 REFLECTION_CHECK_EVERY = 0.55  # seconds
 REFLECTION_DOUBTS = 2  # checks in a row that a reflection must fail to be a person
 STRONGER = 1.2  # by which a supposed reflection must outshine its visitor for the two to change roles
+TOGETHER = 0.1  # seconds: of two faces that appear within this, neither has a claim to be the visitor
 MOST_COMPARED = 3  # visitors, nearest first, of whom a face may be the reflection
 
 
@@ -270,8 +271,16 @@ class Associator:
         if ousted and undecided:
             return
         track.show()
-        changes.replaced.extend(ousted)
+        changes.replaced.extend(visit for visit in ousted if not self._move_to_reflection(visit))
         changes.entered.append(track)
+
+    def _move_to_reflection(self, visit: Track) -> bool:
+        """If someone takes a visitor's place and the reflection stays, that was the visitor all along."""
+        for track in self.tracks:
+            if track.state is State.REFLECTION and track.reflects is visit and not track.misses:
+                self._merge(track, visit, track.best)
+                return True
+        return False
 
     def _may_be_a_reflection(
         self, track: Track, portrait: Portrait, view: Observation | None, has_waited: bool
@@ -315,7 +324,8 @@ class Associator:
         frame = portrait.frame
         track.state, track.doubts, track.identity.checked = State.REFLECTION, 0, frame.clock
         mine, theirs = (reflections.strength(frame, each.position.face) for each in (track, visit))
-        if mine > STRONGER * theirs:
+        track.reflects, together = visit, abs(track.began - visit.began) < TOGETHER
+        if mine > (1 if together else STRONGER) * theirs:
             track.position, visit.position, visit.best = visit.position, track.position, portrait
             if view:
                 self._learn(visit, portrait, view)

@@ -113,6 +113,7 @@ class Track:
     looks: int = 1
     misses: int = 0  # looks in a row in which the detector saw nothing
     doubts: int = 0  # checks in a row in which a reflection did not look like one
+    reflects: "Track | None" = None  # the visit whose reflection it is taken for
     lost_at: float = math.inf
     identity: Identity = field(default_factory=Identity)
     naming: Naming = field(default_factory=Naming)
