@@ -2,8 +2,7 @@
 
 usage: python benchmarks/accuracy.py DATA [--model MODEL.onnx...] [--every N] [--only PART...]
 
-DATA has the folders fddb, pointing04, london, fairface-test and masks-test, and animals and things,
-whose pictures show no person.
+DATA has the folders fddb, wider-test, masks-test, fairface-test, pointing04, london and voc.
 """
 
 import argparse
@@ -13,19 +12,21 @@ import json
 import subprocess
 import sys
 import tempfile
+import tomllib
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from conditions import Condition, darkened, grey, measure, night, rolled, side_lit, upright
+from conditions import Condition, darkened, grey, lit, measure, night, rolled, side_lit, upright
 from PIL import Image, ImageOps
 
 from edgeface import Detector
 from edgeface.common.tables import markdown
 from edgeface.detector import SHIPPED_MODEL
-from edgeface.images import SAMPLE, find_images, load_picture
+from edgeface.face import LANDMARK_COLUMNS
+from edgeface.images import SAMPLE, load_picture
 from edgeface.training.datasets import read_dataset
 
 Rows = Iterator[tuple[str, str]]
@@ -36,8 +37,11 @@ CONDITIONS: dict[str, Condition] = {
     "darkened to a quarter": darkened,
     "lit from one side": side_lit,
     "at night": night,
+    "under a sodium lamp": partial(lit, (1.25, 0.72, 0.22), (0, 0, 0)),
+    "burnt out": partial(lit, (1.9, 1.8, 1.3), (50, 45, 15)),
     **{f"rolled {degrees} degrees": partial(rolled, degrees) for degrees in (20, 45, 60)},
 }
+NO_PEOPLE = Path(__file__).with_name("no_people.toml")
 CHILDREN = ("0-2", "3-9")
 PORTRAIT, MARGIN, CLASS_FACE = 64, 32, 65  # pixels
 
@@ -45,17 +49,44 @@ PORTRAIT, MARGIN, CLASS_FACE = 64, 32, 65  # pixels
 def _detection(model: Path, folder: Path, every: int, condition: Condition = upright) -> str:
     default = Detector(model).threshold
     scores = measure(Detector(model, threshold=0.05), read_dataset(folder)[::every], condition)
-    return f"{scores.recall_at(0.1):.3f}, {scores.recall(default):.3f}, {scores.false_per_image(default):.3f}"
+    recalls = scores.recall_at(0.1), scores.recall_at(0.35), scores.recall(default)
+    return ", ".join(f"{figure:.3f}" for figure in (*recalls, scores.false_per_image(default)))
 
 
 def fddb(model: Path, data: Path, every: int) -> Rows:
-    """Recall at 0.1 false positives a picture; then recall and false positives at the default threshold."""
+    """Recall at 0.1 and 0.35 false positives a picture; then recall and false positives by default."""
     for name, condition in CONDITIONS.items():
         yield f"FDDB {name}", _detection(model, data / "fddb", every, condition)
 
 
-def masks(model: Path, data: Path, every: int) -> Rows:
-    yield "masks-test", _detection(model, data / "masks-test", 1)
+def crowds(model: Path, data: Path, every: int) -> Rows:
+    for name in "masks-test", "wider-test":
+        yield name, _detection(model, data / name, 1)
+
+
+def pose(model: Path, data: Path, every: int) -> Rows:
+    """Mean errors on Pointing'04. For the roll and the landmarks, pictures are rolled up to 30 degrees."""
+    detector, rng, errors = Detector(model), np.random.default_rng(0), defaultdict(list)
+    with (data / "pointing04" / "faces.csv").open(newline="") as file:
+        for row in list(csv.DictReader(file))[::every]:
+            picture, degrees = load_picture(data / "pointing04" / row["file"]), rng.uniform(-30, 30)
+            plain, rolled = map(
+                detector.detect, (picture, picture.rotate(-degrees, Image.Resampling.BILINEAR))
+            )
+            if not (plain and rolled) or plain[0].pitch is None or not row["nose_x"]:
+                continue
+            middle = complex(*picture.size) / 2
+            points = np.array([float(row[name]) for name in LANDMARK_COLUMNS]).view(complex)
+            points = (points - middle) * np.exp(1j * np.radians(degrees)) + middle
+            distances = np.abs(np.ravel(rolled[0].landmarks or []).view(complex) - points)
+            errors["pitch, degrees"].append(abs(plain[0].pitch - float(row["pitch"])))
+            errors["landmarks, face heights"].append(distances.mean() / float(row["height"]))
+            if abs(float(row["yaw"])) <= 30:  # where the line of the eyes shows the roll
+                errors["roll, degrees"].append(
+                    abs(rolled[0].roll - np.angle(points[1] - points[0], deg=True))
+                )
+    for name, values in errors.items():
+        yield name, f"{np.mean(values):.3f}"
 
 
 def yaw(model: Path, data: Path, every: int) -> Rows:
@@ -82,8 +113,8 @@ def portraits(model: Path, data: Path, every: int) -> Rows:
 
 def false_faces(model: Path, data: Path, every: int) -> Rows:
     detector = Detector(model)
-    for name in "animals", "things":
-        counts = [len(detector.detect(path)) for path in find_images([data / name])]
+    for name, listed in tomllib.loads(NO_PEOPLE.read_text()).items():
+        counts = [len(detector.detect(data / "voc" / f"{number}.jpg")) for number in listed.split()]
         yield f"faces a picture, in {len(counts)} of {name}", f"{np.mean(counts):.3f}"
 
 
@@ -102,7 +133,9 @@ def class_photograph(model: Path, data: Path, every: int) -> Rows:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (fddb, masks, yaw, portraits, false_faces, class_photograph)}
+    parts = {
+        part.__name__: part for part in (fddb, crowds, yaw, pose, portraits, false_faces, class_photograph)
+    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", type=Path, nargs="+", default=[SHIPPED_MODEL])
@@ -112,7 +145,7 @@ def main() -> None:
     table = [["", *(model.name for model in arguments.model)]]
     for name in arguments.only:
         columns = [dict(parts[name](model, arguments.data, arguments.every)) for model in arguments.model]
-        table += [[row, *(column[row] for column in columns)] for row in columns[0]]
+        table += [[row, *(column.get(row, "") for column in columns)] for row in columns[0]]
     print(markdown(table))
 
 

@@ -40,6 +40,17 @@ def darkened(image: Image.Image, picture: Picture, rng: np.random.Generator) -> 
     return image.point(lambda value: value // 4), picture
 
 
+def lit(
+    gains: Sequence[float],
+    glare: Sequence[float],
+    image: Image.Image,
+    picture: Picture,
+    rng: np.random.Generator,
+) -> Seen:
+    """Red, green and blue times the gains, plus the glare."""
+    return Image.fromarray((np.asarray(image) * gains + glare).clip(0, 255).astype(np.uint8)), picture
+
+
 def side_lit(image: Image.Image, picture: Picture, rng: np.random.Generator) -> Seen:
     """Light falls to a sixth across the middle half of the largest face."""
     x, _, width, _ = picture.boxes[picture.boxes[:, 3].argmax()]

@@ -1,4 +1,4 @@
-"""Noticing a photograph that is stored turned, with no EXIF to say so."""
+"""Noticing a photograph that is stored rotated, with no EXIF to say so."""
 
 import math
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from edgeface.face import Face
 REMEDIES = {90: "a quarter turn anticlockwise", 180: "a half turn", 270: "a quarter turn clockwise"}
 
 LONGEST_SIDE, MIN_SIZE = 800, 24  # of the copy that is searched, and of a face in it
-# In log odds above the threshold: a real face, and one that scores higher than turned faces do.
+# In log odds above the threshold: a real face, and one that scores higher than rotated faces do.
 SURE, UPRIGHT = 2.0, 3.2
 LEAD = 1.3  # times the upright picture's evidence
 MOST_ROLL = 40  # degrees
@@ -24,7 +24,7 @@ def is_upright(face: Face) -> bool:
     return face.box[2] <= WIDEST * face.box[3] if face.roll is None else abs(face.roll) <= MOST_ROLL
 
 
-def turn_to_upright(detector: Detector, picture: Image.Image, found: Iterable[Face] = ()) -> int:
+def rotation_to_upright(detector: Detector, picture: Image.Image, found: Iterable[Face] = ()) -> int:
     """The degrees, 0 or a key of `REMEDIES`, for which `picture.rotate(degrees, expand=True)` is upright.
 
     The picture is from `load_picture`. With a surely upright face among those `found` in it, the answer is 0
@@ -40,8 +40,8 @@ def turn_to_upright(detector: Detector, picture: Image.Image, found: Iterable[Fa
         return 0
     small, margins = picture.reduce(math.ceil(max(picture.size) / LONGEST_SIDE)), {}
     for degrees in (0, *REMEDIES):
-        turned = small.rotate(degrees, expand=True)
-        faces = detector.detect(turned, min_size=MIN_SIZE, max_size=2 * LONGEST_SIDE, threshold=threshold)
+        rotated = small.rotate(degrees, expand=True)
+        faces = detector.detect(rotated, min_size=MIN_SIZE, max_size=2 * LONGEST_SIDE, threshold=threshold)
         margins[degrees] = above_threshold(faces)
     evidence = {degrees: sum(map(math.exp, each)) for degrees, each in margins.items()}
     best = max(evidence, key=evidence.__getitem__)

@@ -17,11 +17,14 @@ import numpy as np
 
 from edgeface.common.arrays import Floats
 from edgeface.common.extras import needs
+from edgeface.detection import sampling
 from edgeface.detection.features import FilterBank, Planes
 from edgeface.detection.fitting.recipes import ScanRecipe
 from edgeface.detection.one_pass import OnePassSearch
+from edgeface.detection.patches import RotatedBoxes
 from edgeface.detection.scan import Scan, Stage
-from edgeface.detection.verifier import Verifier
+from edgeface.detection.terms import Linear
+from edgeface.detection.verifier import Verifier, verify
 from edgeface.detector import SHIPPED_MODEL
 from edgeface.graphs import store
 from edgeface.images import upright_size
@@ -31,13 +34,14 @@ from edgeface.training.export import export
 from edgeface.training.filters import SHIPPED_FILTERS, Filters
 from edgeface.training.recipe import Recipe
 from edgeface.training.train import train
+from edgeface.training.workers import all_cores
 
 with needs("tune"):
     import cv2
     import torch
 
     from export.detection.augmentation import FaceSampler
-    from export.detection.corpus import QUALITY, ROLL, YAW, Photo, Source, read_corpus
+    from export.detection.corpus import PITCH, QUALITY, ROLL, YAW, Photo, Source, read_corpus
     from export.detection.lookalikes import write_lookalikes
     from export.detection.mosaics import draw_batch
     from export.detection.proposals import Mistakes, mine_proposals
@@ -64,12 +68,13 @@ SOURCES = {
 PROFILES = 2.0  # Full profiles are rare, so they are drawn this many times more.
 # Each round's steps, and its share of the full learning rates.
 PROPOSER_ROUNDS = [(16_000, 0.4), (20_000, 0.3)]
-VERIFIER_ROUNDS = [(32_000, 0.45)]
+VERIFIER_STEPS, VERIFIER_PACE = 32_000, 0.45
 READ_OUT_STEPS, HELD_STEPS = 500, 300  # in which the verifier's read-outs catch up with loaded filters
-MINING_RUNS, MINING_ODDS = (14_000, 36_000), (-1.5, -1.8)  # before the proposer's first round, and after each
-LOOKALIKES, FITTED_PICTURES = 1200, 9000
-KEEP = 0.988, 0.975
+MINING_RUNS, MINING_ODDS = (14_000, 36_000), (-1.5, -1.8)  # before and after the proposer's first round
+LOOKALIKES, FITTED_PICTURES = 1200, 6000
+KEEP = 0.99, 0.961
 SAMPLE_LEVELS, SAMPLE_PATCHES = 60, 600  # that set the steps of int8 maps
+LEAST_PITCHES, CLEAR_YAW = 100, 45  # held-out faces, and degrees up to which a labelled pitch is trusted
 LEAST_QUALITY = 0.6  # of a face for the SVMs, which know no doubt
 
 
@@ -118,10 +123,10 @@ class Tuning:
             mistakes = Mistakes(self.sampler.photos, mined[-1]) if mined else None
             saved = self.work / f"proposer-{number}.pt"
             tune_proposer(self.proposer, self.sampler, self._scaled(steps), pace, saved, mistakes)
-            mined.append(self.mined(number, self.scan()))
-        for number, (steps, pace) in enumerate(VERIFIER_ROUNDS, 1):
-            proposals, saved = np.vstack(mined[: number + 1]), self.work / f"verifier-{number}.pt"
-            tune_verifier(self.verifier, self.sampler, proposals, self._scaled(steps), pace, saved)
+            if number == 1:
+                mined.append(self.mined(number, self.scan()))
+        steps, saved = self._scaled(VERIFIER_STEPS), self.work / "verifier-1.pt"
+        tune_verifier(self.verifier, self.sampler, np.vstack(mined), steps, VERIFIER_PACE, saved)
         verifier = self.verifier.verifier()
         assert isinstance(verifier.front_end, FilterBank)
         return self.scan(), replace(
@@ -131,6 +136,27 @@ class Tuning:
 
 def _planes(grey: Floats, chroma: Floats) -> Planes[Floats]:
     return Planes(grey[:, None], chroma.transpose(0, 3, 1, 2))
+
+
+def with_unbiased_pitch(verifier: Verifier, held_out: Sequence[Photo]) -> Verifier:
+    """Most faces are level, so the read-out learns too small a pitch. Held-out faces say by how much."""
+    labelled, predicted = list[float](), list[float]()
+    for photo in held_out:
+        faces = photo.faces[(photo.faces[:, QUALITY] == 1) & np.isfinite(photo.faces[:, PITCH])]
+        if len(faces := faces[np.abs(faces[:, YAW]) <= CLEAR_YAW]):
+            source = sampling.sampler(sampling.Picture(photo.luma, photo.chroma.transpose(2, 0, 1)))
+            places = RotatedBoxes(
+                faces[:, :4], np.column_stack([np.cos(faces[:, ROLL]), np.sin(faces[:, ROLL])])
+            )
+            pose = verify(verifier, source, places, faces[:, :1]).pose
+            labelled += faces[:, PITCH].tolist()
+            predicted += [] if pose is None else pose[:, 0].tolist()
+    if not verifier.pose or len(predicted) < LEAST_PITCHES:
+        return verifier
+    slope, offset = np.polyfit(np.radians(labelled), np.radians(predicted), 1)
+    weights, bias = verifier.pose.weights.copy(), verifier.pose.bias.copy()
+    weights[:, 0], bias[0] = weights[:, 0] / slope, (bias[0] - offset) / slope
+    return replace(verifier, pose=Linear(weights, bias))
 
 
 def draw_pictures(photos: Sequence[Photo], count: int, estimate_yaw: YawEstimator) -> list[Picture]:
@@ -177,6 +203,7 @@ def main() -> None:
     photos = read_corpus(data, SOURCES, work)
     start = None if arguments.from_scratch else store.load(Filters, arguments.start)
     scan, tuned = Tuning([photo for photo in photos if not photo.held_out], work, effort).run(start)
+    tuned = with_unbiased_pitch(tuned, [photo for photo in photos if photo.held_out])
     assert isinstance(tuned.front_end, FilterBank)
     filters = Filters(
         scan.search, tuned.front_end, tuned.patches, scan.stages[0].machine, scan.placement, tuned.pose
@@ -187,9 +214,10 @@ def main() -> None:
     recipe = Recipe(
         filters=str(arguments.filters),
         scan=ScanRecipe(tuned=True, keep=KEEP),
-        false_alarms_per_megapixel=0.03,
+        false_alarms_per_megapixel=0.032,
     )
-    export(train(pictures, recipe, work / "edgeface.npz"), arguments.model)
+    with all_cores():
+        export(train(pictures, recipe, work / "edgeface.npz"), arguments.model)
 
 
 if __name__ == "__main__":

@@ -33,7 +33,8 @@ def test_results_are_plain_values_best_first(detector, pilots):
         assert {type(value) for value in (*face.box, face.score, face.yaw)} == {float}
         assert 0 <= x < x + width <= 600 and 0 <= y < y + height <= 471
         assert 0 < face.score <= 1 and -90 <= face.yaw <= 90
-        assert face.name is face.match is face.landmarks is None
+        assert face.name is face.match is face.track is face.facing is None
+        assert {type(value) for value in (face.pitch, face.roll, *sum(face.landmarks, ()))} == {float}
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 900), (900, 1), (2, 3), (23, 23), (480, 640)])
@@ -86,6 +87,46 @@ def test_a_crowd_loses_nobody_to_a_cap(detector, rgb, reference):
         for f in detector.detect(crowd)
     }
     assert len(seats) == 600
+
+
+def test_max_proposals_bounds_the_faces_of_a_crowd(detector, rgb, reference, overlap):
+    crowd = np.tile(np.asarray(portrait(rgb, reference[1], 42, 0.26)), (5, 8))
+    everybody, few = detector.detect(crowd), detector.detect(crowd, max_proposals=7)
+    assert len(everybody) == 40 and len(few) == 7
+    assert all(any(overlap(face.box, other.box) > 0.8 for other in everybody) for face in few)
+    with pytest.raises(SettingError, match="max_proposals"):
+        detector.detect(crowd, max_proposals=0)
+
+
+@pytest.mark.parametrize("older", [False, True])
+def test_every_order_of_colours_gives_the_same_faces(rgb, format_2, older):
+    detector, spare = Detector(format_2 / "detector.onnx" if older else None), 0 * rgb[..., :1]
+    wanted, bgr = detector.detect(rgb), rgb[..., ::-1].copy()
+    assert len(wanted) == 3 and (wanted[0].landmarks is None) == older
+    assert detector.detect(bgr[..., ::-1]) == wanted
+    for layout, parts in {
+        "RGB888": [bgr],
+        "RGBX": [rgb, spare],
+        "BGRA": [bgr, spare],
+        "XBGR": [spare, bgr],
+    }.items():
+        assert detector.detect(np.dstack(parts), layout=layout) == wanted
+
+
+@pytest.mark.parametrize("layout", ["I420", "NV12", "YUYV"])
+def test_yuv_frames_keep_their_colour(detector, rgb, are_the_pilots, layout):
+    y, cb, cr = np.moveaxis(np.asarray(Image.fromarray(rgb[:470]).convert("YCbCr")), 2, 0)
+    cb, cr = cb[::2, ::2], cr[::2, ::2]
+    pairs = np.dstack([cb, cr]).reshape(235, 600)
+    frame = {
+        "I420": np.vstack([y, np.array([cb, cr]).reshape(235, 600)]),
+        "NV12": np.vstack([y, pairs]),
+        "YUYV": np.dstack([y, pairs.repeat(2, axis=0)]),
+    }[layout]
+    found = detector.detect(frame, layout=layout)
+    assert are_the_pilots(found) and found == detector.detect(
+        y, chroma=np.array([cb, cr])
+    ) != detector.detect(y)
 
 
 def test_threads_share_one_detector(detector, rgb):

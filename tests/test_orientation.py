@@ -5,20 +5,20 @@ from PIL import Image
 
 from edgeface.cli import main
 from edgeface.images.video import read_frames
-from edgeface.orientation import turn_to_upright
+from edgeface.orientation import rotation_to_upright
 
 
 @pytest.mark.parametrize("degrees", [0, 90, 180, 270])
 @pytest.mark.parametrize("box", [(0, 0, 600, 471), (90, 120, 210, 280)], ids=["group", "portrait"])
 def test_the_turn_that_undoes_it_is_found(detector, rgb, degrees, box):
     stored = Image.fromarray(rgb).crop(box).rotate(-degrees, expand=True)
-    assert turn_to_upright(detector, stored, detector.detect(stored)) == degrees
+    assert rotation_to_upright(detector, stored, detector.detect(stored)) == degrees
 
 
 def test_pictures_without_faces_are_left_as_they_are(detector, videos):
     pictures = [frame for _, frame in read_frames(videos / "no-faces.mp4", 10)]
     pictures += [Image.new("RGB", size) for size in [(1, 1), (3000, 2)]]
-    assert {turn_to_upright(detector, picture) for picture in pictures} == {0}
+    assert {rotation_to_upright(detector, picture) for picture in pictures} == {0}
 
 
 def test_detect_says_which_picture_looks_turned(tmp_path, rgb):

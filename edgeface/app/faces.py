@@ -16,7 +16,7 @@ from edgeface.detector import Detector
 from edgeface.errors import ImageError
 from edgeface.images import load_grey, load_picture
 from edgeface.images.video import is_video
-from edgeface.orientation import turn_to_upright
+from edgeface.orientation import rotation_to_upright
 from edgeface.recognition.samples import Sampler
 from edgeface.storage.history import Box
 from edgeface.tracking.geometry import Rect
@@ -65,7 +65,9 @@ class Faces:
     def _find(self, picture: Image.Image) -> FoundFace | str:
         detector = self._detector()
         # The sampler would turn it too, but then its box would not be one of this picture.
-        if degrees := turn_to_upright(detector, picture.convert("L"), detector.detect(load_grey(picture))):
+        if degrees := rotation_to_upright(
+            detector, picture.convert("L"), detector.detect(load_grey(picture))
+        ):
             picture = picture.rotate(degrees, expand=True)
         sample = Sampler(detector, self.comparer, keep_poor=True).read_picture(picture)
         if isinstance(sample, str):

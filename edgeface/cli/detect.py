@@ -38,7 +38,7 @@ _PATH = click.Path(path_type=Path, readable=False)  # an unreadable file must no
     "--min-size",
     metavar="PX",
     type=float,
-    help="Smallest face height. Default: an eightieth of the shorter side, from 18 to 56.",
+    help="Smallest face height. Default: 1/80 of the shorter side, from 18 (in thumbnails 12) to 56.",
 )
 @click.option("--max-size", metavar="PX", type=float, help="Largest face height.")
 @click.option("--threshold", metavar="T", type=float, help="Lowest score, 0 to 1. Default: the model's.")
@@ -96,7 +96,7 @@ def command(
     from edgeface.detector import Detector
     from edgeface.images import SAMPLE, find_images, load_picture
     from edgeface.images.video import is_video, step_through
-    from edgeface.orientation import REMEDIES, turn_to_upright
+    from edgeface.orientation import REMEDIES, rotation_to_upright
 
     try:
         detector = Detector(model, min_size, max_size, threshold, threads, gallery)
@@ -129,7 +129,7 @@ def command(
             picture = load_picture(file)
             faces = detector.detect(picture)
             yield result(file, picture.size, faces, None, lambda: picture)
-            if degrees := turn_to_upright(detector, picture, faces):
+            if degrees := rotation_to_upright(detector, picture, faces):
                 _say(f"{file} looks turned, so faces may be missed. Give it {REMEDIES[degrees]} and save it.")
             return
         for frame in step_through(file, every):

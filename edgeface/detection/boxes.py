@@ -5,8 +5,10 @@ from numpy.typing import NDArray
 from spox import Var
 
 from edgeface.common.arrays import Floats
-from edgeface.detection.terms import floats, mix, pick, whole
+from edgeface.detection.terms import floats, mix, pick, to_int64
 from edgeface.graphs.opset import op
+
+DROPPED = -1e9  # a score
 
 
 def enclose(boxes: Floats, rotations: Floats) -> Floats:
@@ -36,12 +38,13 @@ def suppress(boxes: Floats, scores: Floats, overlap: float) -> NDArray[np.intp]:
 
 
 def suppress_graph(boxes: Var, scores: Var, overlap: float, most: Var | None = None) -> Var:
-    """`scores` is (n, 1). Only the `most` best are kept."""
+    """`scores` is (n, 1). Only the `most` best are kept, and none that is `DROPPED`."""
     chosen = op.non_max_suppression(
         op.unsqueeze(boxes, op.const([0])),
         op.reshape(scores, op.const([1, 1, -1])),
-        op.const([2**31 - 1]) if most is None else op.reshape(whole(most), op.const([1])),
+        op.const([2**31 - 1]) if most is None else op.reshape(to_int64(most), op.const([1])),
         floats([overlap]),
+        floats([DROPPED]),
         center_point_box=1,
     )
     return op.gather(chosen, op.const(2), axis=1)

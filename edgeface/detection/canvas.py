@@ -23,8 +23,8 @@ from edgeface.detection.features import (
     logarithm_graph,
 )
 from edgeface.detection.sampling import Picture, float_planes, float_planes_graph
-from edgeface.detection.terms import column, floats, mix, whole
-from edgeface.detection.windows import Grid, Searched, Shapes, windows, windows_graph
+from edgeface.detection.terms import column, floats, mix, to_int64
+from edgeface.detection.windows import Grid, SearchResult, Shapes, windows, windows_graph
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
 
@@ -40,7 +40,7 @@ class CanvasSearch:
 
     inputs: ClassVar[tuple[str, ...]] = ()
 
-    def run(self, picture: Picture[NDArray[Any]], limits: pyramid.Limits[float]) -> Searched[Floats]:
+    def run(self, picture: Picture[NDArray[Any]], limits: pyramid.Limits[float]) -> SearchResult[Floats]:
         scale = np.float32(min(self.sizes.smallest_face / limits.min_size, self.sizes.max_enlargement))
         grey, due = pyramid.shrink(float_planes(picture).grey, scale)
         before = np.array(grey.shape[2:], np.float32)
@@ -57,15 +57,15 @@ class CanvasSearch:
             return np.asarray(moved / np.tile(scales[level], 2), np.float32)
 
         maps = filter_maps(self.front_end.layers, logarithm(pyramid.pool(canvas), self.front_end.knee), None)
-        return Searched(canvas, Planes(canvas), windows(self.grid, maps), to_picture)
+        return SearchResult(canvas, Planes(canvas), windows(self.grid, maps), to_picture)
 
-    def run_graph(self, picture: Picture[Var], limits: pyramid.Limits[Var]) -> Searched[Var]:
+    def run_graph(self, picture: Picture[Var], limits: pyramid.Limits[Var]) -> SearchResult[Var]:
         wanted = op.div(floats([self.sizes.smallest_face]), limits.min_size)
         scale = op.min([wanted, floats(self.sizes.max_enlargement)])
         grey, due = pyramid.shrink_graph(float_planes_graph(picture).grey, scale)
         before = op.cast(op.shape(grey, start=2), to=np.float32)
         after = op.max([op.round(op.mul(before, due)), floats(1)])
-        grey = op.resize(grey, sizes=op.concat([op.const([1, 1]), whole(after)], axis=0), mode="linear")
+        grey = op.resize(grey, sizes=op.concat([op.const([1, 1]), to_int64(after)], axis=0), mode="linear")
         excess = op.mul(floats(2 * pyramid.NUDGE / self.sizes.largest_face), scale)
         excess = op.mul(excess, pyramid.tallest_graph(self.sizes, limits))
         count = op.relu(op.floor(op.div(op.log(excess), floats(math.log(2)))))
@@ -79,14 +79,14 @@ class CanvasSearch:
             )
             past = op.cast(op.greater_or_equal(points, origins), to=np.float32)
             passed = op.reduce_sum(op.reduce_min(past, op.const([2]), keepdims=0), op.const([1]), keepdims=0)
-            level = whole(op.sub(passed, floats(1)))
+            level = to_int64(op.sub(passed, floats(1)))
             return op.div(
                 op.sub(boxes, mix(op.gather(origins, level), np.eye(2, 4))), op.gather(scales, level)
             )
 
         logs = logarithm_graph(pyramid.pool_graph(canvas), self.front_end.knee)
         maps = filter_maps_graph(self.front_end.layers, logs, None)
-        return Searched(
+        return SearchResult(
             canvas, Planes(canvas), windows_graph(self.grid, maps, self.front_end.layers[-1]), to_picture
         )
 
@@ -112,7 +112,7 @@ def pack_graph(grey: Var, count: Var, gap: int) -> tuple[Var, Var, Var]:
     in_row = op.unsqueeze(op.min([index, floats(1)]), op.const([1]))
     sizes = op.add(op.ceil(op.mul(op.cast(op.shape(grey, start=2), to=np.float32), shrink)), floats(gap))
     row_sizes, first_size = op.mul(sizes, in_row), op.gather(sizes, op.const(0))
-    height = whole(op.reduce_max(column(row_sizes, 0), op.const([0]), keepdims=0))
+    height = to_int64(op.reduce_max(column(row_sizes, 0), op.const([0]), keepdims=0))
     lefts = op.cumsum(column(row_sizes, 1), op.const(0), exclusive=1)
     origins = op.concat([lefts, op.mul(in_row, op.gather(first_size, op.const(0)))], axis=1)
 

@@ -13,7 +13,7 @@ from spox import Var
 
 from edgeface.detection import sampling
 from edgeface.detection.sampling import Sampler
-from edgeface.detection.terms import floats, ints, whole
+from edgeface.detection.terms import floats, ints, to_int64
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
 
@@ -25,8 +25,8 @@ _CORNERS = np.array([[0, _SIDE, 0, _SIDE], [0, 0, _SIDE, _SIDE]], np.float32)[..
 # One diagonal's corners less the other's: nothing on a slope, or on a level or upright edge.
 _DIAGONALS = np.array([[1, -1, -1, 1]], np.float32)
 _DEVIATIONS = 1.349  # of white noise, in the median of that
-# Each pass averages the picture with itself, moved by so many columns and rows. All six blur by 6 pixels.
-_SHIFTS = np.array([[1, 0], [0, 1], [-2, 0], [0, -2], [2, 0], [0, 2]], np.int32)
+# Each pass averages the picture with itself, moved by so many columns and rows. All six blur by 5 pixels.
+_SHIFTS = np.array([[1, 0], [0, 1], [-2, 0], [0, -2], [1, 0], [0, 1]], np.int32)
 _GAIN_STEP = 0.25
 
 
@@ -91,7 +91,7 @@ def adjust_graph(exposure: Exposure, source: Sampler[Var]) -> Sampler[Var]:
         )
         none, full = exposure.shares
         strength = op.hard_sigmoid(share, alpha=1 / (full - none), beta=none / (none - full))
-        passes = op.mul(whole(op.round(op.mul(strength, floats(len(_SHIFTS) // 2)))), op.const(2))
+        passes = op.mul(to_int64(op.round(op.mul(strength, floats(len(_SHIFTS) // 2)))), op.const(2))
         shifts = op.add(*(op.mul(ints(_SHIFTS[:, [axis]]), source.strides[axis]) for axis in (0, 1)))
 
         def smooth(number: Var, again: Var, flat: Var) -> list[Var]:

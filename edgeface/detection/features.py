@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from spox import Var
 
 from edgeface.common.arrays import Floats
-from edgeface.graphs import integers
-from edgeface.graphs.integers import Units
+from edgeface.graphs import quantization
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
+from edgeface.graphs.quantization import QuantScales
 from edgeface.kernels.expansion import constant
 
 Value = TypeVar("Value", Floats, Var)
@@ -49,7 +49,9 @@ class Layer:
     padding: int
     overhang: int = 0  # more padding below and to the right
     chroma: ChromaFilters | None = None  # their responses are added before rectifying
-    scales: Units | None = None  # if the filters are int8; any chroma filters then have the others' geometry
+    scales: QuantScales | None = (
+        None  # if the filters are int8; any chroma filters then have the others' geometry
+    )
 
 
 @Stored("filter_bank")
@@ -99,11 +101,13 @@ def filter_maps(layers: Sequence[Layer], maps: Floats, chroma: Floats | None) ->
     """Maps (n, channels, rows, columns) through each layer in turn."""
     for layer in layers:
         scales = layer.scales
-        sums = _correlate(integers.quantize(maps, scales.inputs) if scales else maps, layer, layer.overhang)
+        sums = _correlate(
+            quantization.quantize(maps, scales.inputs) if scales else maps, layer, layer.overhang
+        )
         if layer.chroma and chroma is not None:
             sums += _correlate(np.rint(chroma) if scales else chroma, layer.chroma)
         responses = (
-            integers.requantize(sums, layer.bias, scales) if scales else np.maximum(sums + layer.bias, 0)
+            quantization.requantize(sums, layer.bias, scales) if scales else np.maximum(sums + layer.bias, 0)
         )
         maps = responses.transpose(0, 3, 1, 2)
     return np.asarray(maps, np.float32)
@@ -127,19 +131,22 @@ def filter_maps_graph(layers: Sequence[Layer], maps: Var, chroma: Var | None) ->
     return maps
 
 
-def _integer_maps_graph(layer: Layer, scales: Units, maps: Var, chroma: Var | None, all_int8: bool) -> Var:
+def _integer_maps_graph(
+    layer: Layer, scales: QuantScales, maps: Var, chroma: Var | None, all_int8: bool
+) -> Var:
     filters = layer.filters
     if layer.chroma and chroma is not None:  # bytes have no sign, so it joins the maps once for each
         signed = op.concat([chroma, op.neg(chroma)], axis=1)
         if all_int8:
             both = op.concat(
-                [integers.quantize_graph(maps, scales.inputs), integers.quantize_graph(signed, 1)], axis=1
+                [quantization.quantize_graph(maps, scales.inputs), quantization.quantize_graph(signed, 1)],
+                axis=1,
             )
-            maps = integers.dequantize_graph(both, scales.inputs)
+            maps = quantization.dequantize_graph(both, scales.inputs)
         else:  # onnxruntime would quantize the filters of a float layer that lay between two conversions
             maps = op.concat([maps, op.mul(signed, constant(scales.inputs))], axis=1)
         filters = np.hstack([filters, layer.chroma.filters, -layer.chroma.filters])
-    return integers.filter_graph(maps, filters, layer.bias, scales, **_geometry(layer, layer.overhang))
+    return quantization.filter_graph(maps, filters, layer.bias, scales, **_geometry(layer, layer.overhang))
 
 
 def as_bytes_graph(maps: Var, layer: Layer, use: Callable[[Var], Var]) -> Var:
@@ -147,13 +154,13 @@ def as_bytes_graph(maps: Var, layer: Layer, use: Callable[[Var], Var]) -> Var:
     if not layer.scales:
         return use(maps)
     step = layer.scales.outputs
-    return integers.dequantize_graph(use(integers.quantize_graph(maps, step)), step)
+    return quantization.dequantize_graph(use(quantization.quantize_graph(maps, step)), step)
 
 
 def shape_graph(maps: Var, layer: Layer, start: int = 0) -> Var:
     """Of a layer's maps, without making floats of its bytes."""
     return op.shape(
-        integers.quantize_graph(maps, layer.scales.outputs) if layer.scales else maps, start=start
+        quantization.quantize_graph(maps, layer.scales.outputs) if layer.scales else maps, start=start
     )
 
 

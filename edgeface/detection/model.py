@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from spox import Optional, Tensor, Var, argument
 
 from edgeface.common.arrays import Floats
-from edgeface.detection import reporting, rescoring, scan, verifier
-from edgeface.detection.features import describe, describe_graph
+from edgeface.detection import refinement, reporting, rescoring, scan, verifier
 from edgeface.detection.migrations import detector_1_to_2
 from edgeface.detection.pyramid import NO_LIMIT, Limits, default_min_size, default_min_size_graph
+from edgeface.detection.refinement import Refinement
 from edgeface.detection.reporting import Found, Reporting
 from edgeface.detection.rescoring import Rescoring
 from edgeface.detection.sampling import Picture
@@ -41,7 +41,7 @@ class Prototypes:
 class Model:
     scan: Scan
     verifier: Verifier
-    rescoring: Rescoring | None
+    rescoring: Refinement | Rescoring | None
     reporting: Reporting
     threshold: float  # the default
     prototypes: Prototypes
@@ -65,7 +65,7 @@ def detect(
     max_proposals: int | None = None,
 ) -> Found[Floats]:
     """The numpy reference. Its arguments are the graph's inputs."""
-    search, judges = model.scan.search, model.verifier
+    search, parts = model.scan.search, model.verifier
     min_size = (
         default_min_size(search.sizes, min(image.shape[:2]), max_size) if min_size is None else min_size
     )
@@ -75,23 +75,23 @@ def detect(
     for stage in model.scan.stages:
         alive, scores = scan.reject(stage, alive)
     places, scores = scan.propose(model.scan, searched, alive, scores, max_proposals)
-    verdicts = verifier.judge(
-        judges, describe(judges.front_end, judges.patches.cut(searched.planes, places)), scores
-    )
-    if verdicts.pose is not None:
-        verdicts = verdicts._replace(pose=verifier.pose_in_picture(places, verdicts.pose))
-    corrected = verifier.correct(places, verdicts.moves)
+    predictions = verifier.verify(parts, searched.planes, places, scores)
+    corrected = verifier.correct(places, predictions.moves)
     whole = corrected._replace(boxes=searched.to_picture(corrected.boxes, places.boxes))
-    candidates = reporting.choose(model.reporting, whole, verdicts)
-    if model.rescoring:
-        doubtful, again = rescoring.doubtful(model.rescoring, candidates), scan.Proposals(corrected, scores)
-        candidates = rescoring.rescore(model.rescoring, judges, searched.planes, again, candidates, doubtful)
+    candidates = reporting.choose(model.reporting, whole, predictions)
+    again = scan.Proposals(corrected, scores)
+    if isinstance(model.rescoring, Refinement):
+        rows = refinement.uncertain(model.rescoring, predictions, candidates.best)
+        candidates = refinement.refine(parts, model.reporting, searched.planes, again, candidates, rows)
+    elif model.rescoring:
+        rows = rescoring.doubtful(model.rescoring, candidates)
+        candidates = rescoring.rescore(model.rescoring, parts, searched.planes, again, candidates, rows)
     threshold = model.threshold if threshold is None else threshold
     return reporting.report(model.reporting, image, candidates, limits, threshold)
 
 
 def detect_graph(model: Model, metadata: dict[str, str]) -> onnx.ModelProto:
-    search, judges, stages = model.scan.search, model.verifier, Stages()
+    search, parts, stages = model.scan.search, model.verifier, Stages()
     inputs, given = _picture_inputs(search.inputs)
     options = {name: argument(Optional(Tensor(np.float32, ()))) for name in LIMITS}
     image = given.image
@@ -112,26 +112,18 @@ def detect_graph(model: Model, metadata: dict[str, str]) -> onnx.ModelProto:
     places, scores = scan.propose_graph(model.scan, searched, alive, scores, most)
     stages.end("proposals", [*places, scores], alive=("proposals", scores))
 
-    patches = judges.patches.cut_graph(searched.planes, places)
-    stages.end("patches", patches)
-    descriptors = describe_graph(judges.front_end, patches)
-    stages.end("verifier_filters", [descriptors])
-    verdicts = verifier.judge_graph(judges, descriptors, scores)
-    stages.end("fused_machine", verdicts)
-
-    if verdicts.pose is not None:
-        verdicts = verdicts._replace(pose=verifier.pose_in_picture_graph(places, verdicts.pose))
-    corrected = verifier.correct_graph(places, verdicts.moves)
+    predictions = verifier.verify_graph(parts, searched.planes, places, scores, stages)
+    corrected = verifier.correct_graph(places, predictions.moves)
     whole = corrected._replace(boxes=searched.to_picture(corrected.boxes, places.boxes))
-    candidates = reporting.choose_graph(model.reporting, whole, verdicts)
+    candidates = reporting.choose_graph(model.reporting, whole, predictions)
+    again = scan.Proposals(corrected, scores)
+    if isinstance(model.rescoring, Refinement):
+        rows = refinement.uncertain_graph(model.rescoring, predictions, candidates.best)
+        candidates = refinement.refine_graph(parts, model.reporting, searched.planes, again, candidates, rows)
+    elif model.rescoring:
+        rows = rescoring.doubtful_graph(model.rescoring, candidates)
+        candidates = rescoring.rescore_graph(model.rescoring, parts, searched.planes, again, candidates, rows)
     if model.rescoring:
-        doubtful, again = (
-            rescoring.doubtful_graph(model.rescoring, candidates),
-            scan.Proposals(corrected, scores),
-        )
-        candidates = rescoring.rescore_graph(
-            model.rescoring, judges, searched.planes, again, candidates, doubtful
-        )
         stages.end("rescoring", candidates)
     threshold = given_or(options["threshold"], lambda: floats(model.threshold))
     found = reporting.report_graph(model.reporting, image, candidates, limits, threshold)
@@ -140,7 +132,10 @@ def detect_graph(model: Model, metadata: dict[str, str]) -> onnx.ModelProto:
     outputs = {name: value for name, value in found._asdict().items() if value is not None}
     proto = build({"image": inputs.pop("image")} | options | inputs, outputs | stages.markers)
     alive_nodes = stages.name_nodes(proto.graph)
-    share_constants(proto.graph)
+    if isinstance(
+        model.rescoring, Rescoring
+    ):  # with an int8 verifier, onnxruntime 1.19 would then miscompute
+        share_constants(proto.graph)
     described = {
         "edgeface.threshold": repr(model.threshold),
         "edgeface.smallest_face": repr(search.sizes.smallest_face),

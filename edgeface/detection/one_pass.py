@@ -31,15 +31,15 @@ from edgeface.detection.terms import floats
 from edgeface.detection.windows import (
     ANCHOR,
     Grid,
-    Searched,
+    SearchResult,
     Shapes,
     Windows,
     windows,
     windows_graph,
 )
-from edgeface.graphs.integers import dequantize_graph, quantize, quantize_graph
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
+from edgeface.graphs.quantization import dequantize_graph, quantize, quantize_graph
 
 LEAST_SIDE = 1.01  # pixels of a level
 
@@ -47,7 +47,7 @@ LEAST_SIDE = 1.01  # pixels of a level
 class Levels(NamedTuple, Generic[Value]):
     """How a search reads a picture."""
 
-    planes: Any  # as in `Searched`
+    planes: Any  # as in `SearchResult`
     first: Value
     inputs: Callable[[Value, Any], tuple[Value, Value]]  # a level and its scale -> logarithms and chroma
     reduce: Callable[[Value], Value]  # a level -> the next
@@ -66,50 +66,65 @@ class OnePassSearch:
     up: tuple[Layer, ...]  # a map plus the coarser one's result -> descriptors; none for the coarsest
     grids: tuple[Grid, ...]  # one for each of `up`
     level_step: int  # pixels of a level to one of the next, each way
-    # What logarithms are rounded to. With it nothing is interpolated, so that filters in whole numbers give
+    # What logarithms are rounded to. With it nothing is interpolated, so that int8 filters give
     # the same bits on every processor.
     log_step: float = 0.0
+    # A later pass answers only for faces above this share of `largest_face` in the pass before. With it, a
+    # window proposes no face lower than it answers for. 0 for neither.
+    handover: float = 0.0
 
     inputs: ClassVar[tuple[str, ...]] = ("chroma",)  # its graph's optional inputs, beside the limits
 
-    def run(self, picture: Picture[NDArray[Any]], limits: pyramid.Limits[float]) -> Searched[Floats]:
+    @property
+    def _next_least(self) -> Floats:
+        """The lower bounds of the next pass's anchors, in this level's pixels."""
+        return np.array([0, 0, 0, self.handover * self.sizes.largest_face, 0], np.float32)
+
+    def run(self, picture: Picture[NDArray[Any]], limits: pyramid.Limits[float]) -> SearchResult[Floats]:
         sizes, step = self.sizes, self.level_step
-        scale = np.float32(sizes.smallest_face) / np.float32(limits.min_size)
+        scale = pyramid.first_scale(sizes, limits.min_size)
         scale = np.float32(np.clip(scale, LEAST_SIDE / limits.shorter_side, sizes.max_enlargement))
         levels = self._levels(picture, scale)
-        level, found = levels.first, list[tuple[Floats, Floats]]()
+        level, found, least = levels.first, list[tuple[Floats, Floats]](), np.zeros(ANCHOR, np.float32)
         while not found or scale * pyramid.tallest(sizes, limits) > sizes.largest_face / step:
             found += [
-                (cells, anchors / scale) for cells, anchors in self._cells(*levels.inputs(level, scale))
+                (cells, np.maximum(anchors / scale, least))
+                for cells, anchors in self._cells(*levels.inputs(level, scale))
             ]
-            level, scale = levels.reduce(level), scale / step
-        return Searched(
+            level, scale, least = levels.reduce(level), scale / step, self._next_least / scale
+        return SearchResult(
             levels.first, levels.planes, Windows(*map(np.vstack, zip(*found, strict=True))), _as_they_are
         )
 
-    def run_graph(self, picture: Picture[Var], limits: pyramid.Limits[Var]) -> Searched[Var]:
+    def run_graph(self, picture: Picture[Var], limits: pyramid.Limits[Var]) -> SearchResult[Var]:
         sizes, step, width = self.sizes, self.level_step, len(self.up[0].bias)
-        scale = op.div(floats([sizes.smallest_face]), limits.min_size)
+        scale = pyramid.first_scale_graph(sizes, limits.min_size)
         scale = op.clip(scale, op.div(floats(LEAST_SIDE), limits.shorter_side), floats(sizes.max_enlargement))
         levels = self._levels_graph(picture, scale)
         last_scale = op.div(floats(sizes.largest_face / step), pyramid.tallest_graph(sizes, limits))
 
-        def search(scale: Var, level: Var, descriptors: Var, anchors: Var) -> list[Var]:
+        def search(scale: Var, level: Var, least: Var, descriptors: Var, anchors: Var) -> list[Var]:
             level = pyramid.as_image(level)
             cells, places = zip(*self._cells_graph(*levels.inputs(level, scale)), strict=True)
             return [
                 op.div(scale, floats(step)),
                 levels.reduce(level),
+                op.div(floats(self._next_least), scale),
                 op.concat([descriptors, *cells], axis=0),
-                op.concat([anchors, op.div(op.concat(places, axis=0), scale)], axis=0),
+                op.concat([anchors, op.max([op.div(op.concat(places, axis=0), scale), least])], axis=0),
             ]
 
-        start = [scale, levels.first, *(floats(np.zeros((0, columns))) for columns in (width, ANCHOR))]
+        start = [
+            scale,
+            levels.first,
+            floats(np.zeros(ANCHOR)),
+            *(floats(np.zeros((0, columns))) for columns in (width, ANCHOR)),
+        ]
         *_, cells, anchors = pyramid.loop(
             op.const([True]), start, search, lambda scale, *_: op.greater(scale, last_scale)
         )
         every = Windows(op.reshape(cells, op.const([-1, width])), op.reshape(anchors, op.const([-1, ANCHOR])))
-        return Searched(levels.first, levels.planes, every, _as_they_are)
+        return SearchResult(levels.first, levels.planes, every, _as_they_are)
 
     def _levels(self, picture: Picture[NDArray[Any]], scale: np.float32) -> Levels[Floats]:
         planes = grey, chroma = float_planes(picture)

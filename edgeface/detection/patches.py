@@ -21,7 +21,7 @@ from edgeface.graphs.parts import Stored
 from edgeface.kernels.expansion import constant
 
 
-class Places(NamedTuple, Generic[Value]):
+class RotatedBoxes(NamedTuple, Generic[Value]):
     boxes: Value  # (n, 4) centre, width and height, as if the face were not rolled
     rotations: Value  # (n, 2) cosine and sine of the clockwise roll
 
@@ -45,7 +45,7 @@ class SampledPatches:
         zero, one = np.zeros_like(down), np.ones_like(down)
         return np.array([[one, zero, right, -down], [zero, one, down, right]], np.float32) / np.float32(_FINE)
 
-    def cut(self, source: Sampler[NDArray[Any]], places: Places[Floats]) -> Planes[Floats]:
+    def cut(self, source: Sampler[NDArray[Any]], places: RotatedBoxes[Floats]) -> Planes[Floats]:
         axes = places.boxes[:, 3:] * places.rotations * np.float32(self.context / self.size)
         terms = np.rint(np.hstack([places.boxes[:, :2], axes]) * np.float32(_FINE))
 
@@ -62,7 +62,7 @@ class SampledPatches:
         side = math.isqrt((tables := self._tables(self.chroma_margin, 2)).shape[2])
         return Planes(grey, sample(sampling.chroma, tables).reshape(2, -1, side, side).swapaxes(0, 1))
 
-    def cut_graph(self, source: Sampler[Var], places: Places[Var]) -> Planes[Var]:
+    def cut_graph(self, source: Sampler[Var], places: RotatedBoxes[Var]) -> Planes[Var]:
         axes = op.mul(op.mul(pick(places.boxes, 3), places.rotations), floats(self.context / self.size))
         terms = op.round(op.mul(op.concat([pick(places.boxes, 0, 1), axes], axis=1), floats(_FINE)))
 
@@ -90,7 +90,7 @@ class UprightPatches:
     context: float  # a patch's side in face heights
     chroma_size: int  # 0 for grey alone
 
-    def cut(self, planes: Planes[Floats], places: Places[Floats]) -> Planes[Floats]:
+    def cut(self, planes: Planes[Floats], places: RotatedBoxes[Floats]) -> Planes[Floats]:
         centres, heights, rotations = (
             places.boxes[:, :2] @ [1, 1j],
             places.boxes[:, 3],
@@ -112,7 +112,7 @@ class UprightPatches:
             return Planes(grey)
         return Planes(grey, sample(planes.chroma, self.chroma_size))
 
-    def cut_graph(self, planes: Planes[Var], places: Places[Var]) -> Planes[Var]:
+    def cut_graph(self, planes: Planes[Var], places: RotatedBoxes[Var]) -> Planes[Var]:
         # GridSample counts from -1 to 1 along each side. One product then gives every point of every patch.
         axes = op.mul(pick(places.boxes, 3), places.rotations)
         sides = op.gather(op.cast(op.shape(planes.grey), to=np.float32), op.const([3, 2, 3, 2, 2, 3]))
@@ -146,7 +146,7 @@ class CanvasPatches:
     size: int
     context: float
 
-    def cut(self, planes: Planes[Floats], places: Places[Floats]) -> Planes[Floats]:
+    def cut(self, planes: Planes[Floats], places: RotatedBoxes[Floats]) -> Planes[Floats]:
         patches = np.zeros((len(places.boxes), 1, self.size, self.size), np.float32)
         steps, canvas = (np.arange(self.size) + 0.5) / self.size - 0.5, planes.grey[0, 0]
         height, width = canvas.shape
@@ -156,7 +156,7 @@ class CanvasPatches:
             patch[0] = interpolate(interpolate(canvas, ys, -2), xs, -1) * inside
         return Planes(patches)
 
-    def cut_graph(self, planes: Planes[Var], places: Places[Var]) -> Planes[Var]:
+    def cut_graph(self, planes: Planes[Var], places: RotatedBoxes[Var]) -> Planes[Var]:
         half = self.context / 2
         corners = mix(
             places.boxes, np.array([[1, 0, 1, 0], [0, 1, 0, 1], [0] * 4, [-half, -half, half, half]])
@@ -169,4 +169,4 @@ class CanvasPatches:
         )
 
 
-Cutting = SampledPatches | UprightPatches | CanvasPatches
+PatchSampler = SampledPatches | UprightPatches | CanvasPatches

@@ -28,6 +28,12 @@ class Sizes:
     frame_filling: float  # the tallest face sought, in shorter sides of the picture
     default_min_share: float  # the default `min_size`, in shorter sides,
     default_min_range: tuple[float, float]  # kept within these numbers of the picture's pixels
+    # Past the least default `min_size`, `smallest_face` grows to this, which it reaches at twice that size. A
+    # coarser level is cheap, and its few samples show a face less well. 0 for no growth.
+    grown_face: float = 0.0
+    # A thumbnail costs little to search: the default is at most this share of its shorter side, or else
+    # this number of pixels.
+    thumbnail_min: tuple[float, float] | None = None
 
 
 class Limits(NamedTuple, Generic[Number]):
@@ -36,6 +42,24 @@ class Limits(NamedTuple, Generic[Number]):
     min_size: Number
     max_size: Number
     shorter_side: Number
+
+
+def first_scale(sizes: Sizes, min_size: float) -> np.float32:
+    slope, offset, bounds = _growth(sizes)
+    return np.float32(np.clip(np.float32(min_size) * slope + offset, *bounds) / np.float32(min_size))
+
+
+def first_scale_graph(sizes: Sizes, min_size: Var) -> Var:
+    slope, offset, bounds = _growth(sizes)
+    return op.div(
+        op.clip(op.add(op.mul(min_size, floats([slope])), floats(offset)), *map(floats, bounds)), min_size
+    )
+
+
+def _growth(sizes: Sizes) -> tuple[np.float32, np.float32, Floats]:
+    least, most = sizes.smallest_face, sizes.grown_face or sizes.smallest_face
+    slope = (most - least) / sizes.default_min_range[0]
+    return np.float32(slope), np.float32(2 * least - most), np.array([least, most], np.float32)
 
 
 def tallest(sizes: Sizes, limits: Limits[float]) -> float:
@@ -48,10 +72,15 @@ def tallest_graph(sizes: Sizes, limits: Limits[Var]) -> Var:
 
 def default_min_size(sizes: Sizes, shorter_side: float, max_size: float) -> float:
     least, most = sizes.default_min_range
+    if sizes.thumbnail_min:
+        max_size = min(max_size, max(sizes.thumbnail_min[0] * shorter_side, sizes.thumbnail_min[1]))
     return min(max(least, sizes.default_min_share * shorter_side), most, max_size)
 
 
 def default_min_size_graph(sizes: Sizes, shorter_side: Var, max_size: Var) -> Var:
+    if sizes.thumbnail_min:
+        share, least = map(floats, sizes.thumbnail_min)
+        max_size = op.min([max_size, op.max([op.mul(share, shorter_side), least])])
     by_side = op.mul(floats(sizes.default_min_share), shorter_side)
     return op.min([op.clip(by_side, *map(floats, sizes.default_min_range)), max_size])
 

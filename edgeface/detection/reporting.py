@@ -1,4 +1,4 @@
-"""From verdicts to faces: keep one a face, and report those that pass."""
+"""From predictions to faces: keep one a face, and report those that pass."""
 
 import math
 from dataclasses import dataclass
@@ -11,11 +11,11 @@ from spox import Var
 from edgeface.common.arrays import Floats
 from edgeface.detection import boxes
 from edgeface.detection.features import Value
-from edgeface.detection.patches import Places
+from edgeface.detection.patches import RotatedBoxes
 from edgeface.detection.pyramid import Limits
 from edgeface.detection.scan import rows_where_graph
 from edgeface.detection.terms import floats, pick
-from edgeface.detection.verifier import Verdicts
+from edgeface.detection.verifier import Predictions
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
 
@@ -54,16 +54,20 @@ class Found(NamedTuple, Generic[Value]):
     landmarks: Value | None = None  # (n, 5, 2)
 
 
-def choose(reporting: Reporting, whole: Places[Floats], verdicts: Verdicts[Floats]) -> Candidates[Floats]:
+def choose(
+    reporting: Reporting, whole: RotatedBoxes[Floats], predictions: Predictions[Floats]
+) -> Candidates[Floats]:
     upright = boxes.enclose(*whole)
-    best = boxes.suppress(upright, verdicts.odds, reporting.overlap)
-    return Candidates(whole.boxes, upright, verdicts.odds, verdicts.yaw, best, verdicts.pose)
+    best = boxes.suppress(upright, predictions.odds, reporting.overlap)
+    return Candidates(whole.boxes, upright, predictions.odds, predictions.yaw, best, predictions.pose)
 
 
-def choose_graph(reporting: Reporting, whole: Places[Var], verdicts: Verdicts[Var]) -> Candidates[Var]:
+def choose_graph(
+    reporting: Reporting, whole: RotatedBoxes[Var], predictions: Predictions[Var]
+) -> Candidates[Var]:
     upright = boxes.enclose_graph(*whole)
-    best = boxes.suppress_graph(upright, verdicts.odds, reporting.overlap)
-    return Candidates(whole.boxes, upright, verdicts.odds, verdicts.yaw, best, verdicts.pose)
+    best = boxes.suppress_graph(upright, predictions.odds, reporting.overlap)
+    return Candidates(whole.boxes, upright, predictions.odds, predictions.yaw, best, predictions.pose)
 
 
 def probability(reporting: Reporting, odds: Floats) -> Floats:

@@ -1,4 +1,7 @@
-"""Judge doubtful candidates and turned heads again, on further patches cut at their corrected boxes."""
+"""Judge doubtful candidates and turned heads again, on further patches cut at their corrected boxes.
+
+This is for interpolated patches. Sampled ones have `refinement` instead.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,11 +12,11 @@ from spox import Var
 
 from edgeface.common.arrays import Floats
 from edgeface.detection.features import describe, describe_graph
-from edgeface.detection.patches import Places
+from edgeface.detection.patches import RotatedBoxes
 from edgeface.detection.reporting import Candidates
 from edgeface.detection.scan import Proposals, rows_where_graph
 from edgeface.detection.terms import floats, pick
-from edgeface.detection.verifier import Verifier, judge, judge_graph
+from edgeface.detection.verifier import Verifier, predict, predict_graph
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
 
@@ -28,7 +31,7 @@ class Rescoring:
     yaw_limit: float = 0.0
 
 
-# What new models with filters get; a stored one states its own.
+# What new models on such filters get; a stored one states its own.
 RESCORING = Rescoring(doubt=(1.5, 4.5), zooms=(0.93, 1.07), yaw_limit=45.0)
 
 
@@ -58,13 +61,13 @@ def rescore(
     candidates: Candidates[Floats],
     rows: NDArray[np.intp],
 ) -> Candidates[Floats]:
-    """Average these rows' verdicts with the further ones, and sort the best afresh."""
+    """Average these rows' predictions with the further ones, and sort the best afresh."""
     odds, yaw, (boxes, rotations) = candidates.odds.copy(), candidates.yaw.copy(), corrected.places
     for zoom in rescoring.zooms:
         patches = verifier.patches.cut(
-            planes, Places(boxes[rows] * np.array([1, 1, zoom, zoom], np.float32), rotations[rows])
+            planes, RotatedBoxes(boxes[rows] * np.array([1, 1, zoom, zoom], np.float32), rotations[rows])
         )
-        further = judge(verifier, describe(verifier.front_end, patches), corrected.scores[rows])
+        further = predict(verifier, describe(verifier.front_end, patches), corrected.scores[rows])
         odds[rows] += further.odds
         yaw[rows] += further.yaw
     for sums in odds, yaw:
@@ -95,8 +98,10 @@ def rescore_graph(
         factors = np.ravel([[1, 1, zoom, zoom, 1, 1, 1] for zoom in rescoring.zooms])
         copies = op.mul(op.tile(op.gather(table, rows), op.const([1, count])), floats(factors))
         copies = op.reshape(copies, op.const([-1, 7]))
-        patches = verifier.patches.cut_graph(planes, Places(pick(copies, 0, 1, 2, 3), pick(copies, 4, 5)))
-        further = judge_graph(verifier, describe_graph(verifier.front_end, patches), pick(copies, 6))
+        patches = verifier.patches.cut_graph(
+            planes, RotatedBoxes(pick(copies, 0, 1, 2, 3), pick(copies, 4, 5))
+        )
+        further = predict_graph(verifier, describe_graph(verifier.front_end, patches), pick(copies, 6))
         odds, best = averaged(candidates.odds, further.odds), candidates.best
         yaw = averaged(candidates.yaw, further.yaw) if rescoring.yaw_limit else op.identity(candidates.yaw)
         _, order = op.top_k(op.reshape(op.gather(odds, best), op.const([-1])), op.shape(best))

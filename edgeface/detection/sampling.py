@@ -12,8 +12,8 @@ from spox import Var
 
 from edgeface.common.arrays import Floats
 from edgeface.detection.features import Planes
-from edgeface.detection.terms import floats, given_or, ints, whole
-from edgeface.graphs import integers
+from edgeface.detection.terms import floats, given_or, ints, to_int64
+from edgeface.graphs import quantization
 from edgeface.graphs.opset import op
 
 Array = TypeVar("Array", NDArray[Any], Var)
@@ -194,7 +194,9 @@ def level(source: Sampler[NDArray[Any]], scale: np.float32) -> Floats:
 def level_graph(source: Sampler[Var], scale: Var) -> Var:
     """Whole rows are quick to copy, so columns are picked after transposing. The level stays transposed."""
     columns, rows = (_quarter_points_graph(side, op.squeeze(scale, op.const([0]))) for side in source.sides)
-    whole_rows = op.reshape(source.flat, whole(op.max([op.mul(source.strides[1], ints([-1, 1])), ints(-1)])))
+    whole_rows = op.reshape(
+        source.flat, to_int64(op.max([op.mul(source.strides[1], ints([-1, 1])), ints(-1)]))
+    )
     pair = (op.gather(whole_rows, op.gather(rows, op.const(n))) for n in (0, 1))
     starts = op.mul(op.unsqueeze(columns, op.const([1])), source.strides[0])
     picked = op.gather(op.transpose(mean_of_bytes_graph(*pair)), op.add(starts, source.channels))
@@ -222,5 +224,5 @@ def mean_of_bytes(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> NDArra
 
 
 def mean_of_bytes_graph(first: Var, second: Var) -> Var:
-    total = op.add(integers.dequantize_graph(first, 1), integers.dequantize_graph(second, 1))
-    return integers.quantize_graph(total, 2 * integers.UNTIED)
+    total = op.add(quantization.dequantize_graph(first, 1), quantization.dequantize_graph(second, 1))
+    return quantization.quantize_graph(total, 2 * quantization.UNTIED)

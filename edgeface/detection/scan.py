@@ -8,13 +8,13 @@ import numpy as np
 from spox import Var
 
 from edgeface.common.arrays import Floats
-from edgeface.detection.boxes import suppress, suppress_graph
+from edgeface.detection.boxes import DROPPED, suppress, suppress_graph
 from edgeface.detection.canvas import CanvasSearch
 from edgeface.detection.features import Value
 from edgeface.detection.one_pass import OnePassSearch, SampledSearch
-from edgeface.detection.patches import Places
+from edgeface.detection.patches import RotatedBoxes
 from edgeface.detection.terms import Linear, floats, mix, pick, read_out, read_out_graph
-from edgeface.detection.windows import ANCHOR, Searched, Windows
+from edgeface.detection.windows import ANCHOR, SearchResult, Windows
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
 from edgeface.kernels.expansion import Expansion, expand, expand_graph
@@ -43,7 +43,7 @@ class Scan:
 class Proposals(NamedTuple, Generic[Value]):
     """Likely faces."""
 
-    places: Places[Value]
+    places: RotatedBoxes[Value]
     scores: Value  # (n, 1) from the last stage
 
 
@@ -90,19 +90,32 @@ def rotations_graph(scan: Scan, descriptors: Var) -> Var:
     return op.sin(read_out_graph(scan.placement.outputs([3, 3], [math.pi / 2, 0]), descriptors))
 
 
+def _drops_low_faces(scan: Scan) -> bool:
+    return isinstance(scan.search, OnePassSearch) and scan.search.handover > 0
+
+
 def propose(
-    scan: Scan, searched: Searched[Floats], alive: Windows[Floats], scores: Floats, most: int | None = None
+    scan: Scan,
+    searched: SearchResult[Floats],
+    alive: Windows[Floats],
+    scores: Floats,
+    most: int | None = None,
 ) -> Proposals[Floats]:
     """Keep about one of the surviving windows a face, best first, before the costly stage. At most `most`."""
     boxes = place(scan, alive)
+    if _drops_low_faces(scan):
+        tall = boxes[:, 3] >= alive.anchors[:, 3]
+        alive, boxes, scores = Windows(*(field[tall] for field in alive)), boxes[tall], scores[tall]
     rows = suppress(searched.to_picture(boxes, boxes), scores, scan.search.shapes.overlap)[:most]
-    return Proposals(Places(boxes[rows], rotations(scan, alive.descriptors[rows])), scores[rows])
+    return Proposals(RotatedBoxes(boxes[rows], rotations(scan, alive.descriptors[rows])), scores[rows])
 
 
 def propose_graph(
-    scan: Scan, searched: Searched[Var], alive: Windows[Var], scores: Var, most: Var | None = None
+    scan: Scan, searched: SearchResult[Var], alive: Windows[Var], scores: Var, most: Var | None = None
 ) -> Proposals[Var]:
     boxes = place_graph(scan, alive)
+    if _drops_low_faces(scan):  # suppression passes over a score this low
+        scores = op.where(op.less(pick(boxes, 3), pick(alive.anchors, 3)), floats(DROPPED), scores)
     rows = suppress_graph(searched.to_picture(boxes, boxes), scores, scan.search.shapes.overlap, most)
-    places = Places(op.gather(boxes, rows), rotations_graph(scan, op.gather(alive.descriptors, rows)))
+    places = RotatedBoxes(op.gather(boxes, rows), rotations_graph(scan, op.gather(alive.descriptors, rows)))
     return Proposals(places, op.gather(scores, rows))

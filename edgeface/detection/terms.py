@@ -42,7 +42,7 @@ def ints(value: ArrayLike) -> Var:
     return op.const(value, np.int32)
 
 
-def whole(value: Var) -> Var:
+def to_int64(value: Var) -> Var:
     return op.cast(value, to=np.int64)
 
 

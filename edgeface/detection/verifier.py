@@ -1,14 +1,15 @@
 """The verifier: cut each proposal out afresh, and let the fused machine (Li et al.) judge it."""
 
 from dataclasses import dataclass
-from typing import Generic, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 from spox import Var
 
 from edgeface.common.arrays import Floats
-from edgeface.detection.features import FrontEnd, Value, mirror_order
-from edgeface.detection.patches import Cutting, Places
+from edgeface.detection.features import FrontEnd, Value, describe, describe_graph, mirror_order
+from edgeface.detection.patches import PatchSampler, RotatedBoxes
+from edgeface.detection.stages import Stages
 from edgeface.detection.terms import Linear, column, floats, mix, pick, read_out, read_out_graph
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
@@ -25,7 +26,7 @@ MIRRORED_SIGNS = np.array([1, -1] + [-1, 1] * 5, np.float32)
 @Stored("verifier")
 @dataclass(frozen=True)
 class Verifier:
-    patches: Cutting
+    patches: PatchSampler
     front_end: FrontEnd
     side: Linear  # descriptor -> a rough yaw, which mirroring negates
     machine: FusedMachine  # oriented descriptor -> evidence for each view and, last, for no face
@@ -38,7 +39,7 @@ class Verifier:
     pose: Linear | None = None  # oriented descriptor -> pose
 
 
-class Verdicts(NamedTuple, Generic[Value]):
+class Predictions(NamedTuple, Generic[Value]):
     odds: Value  # (n, 1) log odds
     yaw: Value  # (n, 1)
     moves: Value  # (n, 4) as `Verifier.correction`, for the patch as it was cut
@@ -60,7 +61,7 @@ def mirror_graph(side: Linear, order: np.ndarray, descriptors: Var) -> tuple[Var
     return op.where(op.less(rough, floats(0)), mirrored, descriptors), rough
 
 
-def judge(verifier: Verifier, descriptors: Floats, scan_scores: Floats) -> Verdicts[Floats]:
+def predict(verifier: Verifier, descriptors: Floats, scan_scores: Floats) -> Predictions[Floats]:
     oriented, rough = mirror(
         verifier.side, mirror_order(verifier.front_end, verifier.patches.size), descriptors
     )
@@ -74,12 +75,12 @@ def judge(verifier: Verifier, descriptors: Floats, scan_scores: Floats) -> Verdi
     moves = read_out(verifier.correction, oriented)
     moves[:, :1] *= sign
     if not verifier.pose:
-        return Verdicts(odds, yaw, moves)
+        return Predictions(odds, yaw, moves)
     pose = read_out(verifier.pose, oriented)
-    return Verdicts(odds, yaw, moves, np.where(rough < 0, pose[:, MIRRORED_POSE] * MIRRORED_SIGNS, pose))
+    return Predictions(odds, yaw, moves, np.where(rough < 0, pose[:, MIRRORED_POSE] * MIRRORED_SIGNS, pose))
 
 
-def judge_graph(verifier: Verifier, descriptors: Var, scan_scores: Var) -> Verdicts[Var]:
+def predict_graph(verifier: Verifier, descriptors: Var, scan_scores: Var) -> Predictions[Var]:
     oriented, rough = mirror_graph(
         verifier.side, mirror_order(verifier.front_end, verifier.patches.size), descriptors
     )
@@ -92,16 +93,37 @@ def judge_graph(verifier: Verifier, descriptors: Var, scan_scores: Var) -> Verdi
     lines = read_out_graph(verifier.yaw, op.concat([votes, op.abs(rough)], axis=1))
     yaw = op.clip(op.reduce_max(lines, op.const([1])), floats(0), floats(90))
     moves = op.mul(signs, read_out_graph(verifier.correction, oriented))
-    verdicts = Verdicts(odds, op.mul(pick(signs, 0), yaw), moves)
+    predictions = Predictions(odds, op.mul(pick(signs, 0), yaw), moves)
     if not verifier.pose:
-        return verdicts
+        return predictions
     pose = read_out_graph(verifier.pose, oriented)
-    return verdicts._replace(
+    return predictions._replace(
         pose=op.where(mirrored, mix(pose, np.eye(POSE)[:, MIRRORED_POSE] * MIRRORED_SIGNS), pose)
     )
 
 
-def pose_in_picture(places: Places[Floats], pose: Floats) -> Floats:
+def verify(
+    verifier: Verifier, planes: Any, places: RotatedBoxes[Floats], scores: Floats
+) -> Predictions[Floats]:
+    """Cut, describe and predict. The pose is in the picture."""
+    found = predict(verifier, describe(verifier.front_end, verifier.patches.cut(planes, places)), scores)
+    return found if found.pose is None else found._replace(pose=pose_in_picture(places, found.pose))
+
+
+def verify_graph(
+    verifier: Verifier, planes: Any, places: RotatedBoxes[Var], scores: Var, stages: Stages | None = None
+) -> Predictions[Var]:
+    patches = verifier.patches.cut_graph(planes, places)
+    descriptors = describe_graph(verifier.front_end, patches)
+    found = predict_graph(verifier, descriptors, scores)
+    if stages:
+        stages.end("patches", patches)
+        stages.end("verifier_filters", [descriptors])
+        stages.end("fused_machine", found)
+    return found if found.pose is None else found._replace(pose=pose_in_picture_graph(places, found.pose))
+
+
+def pose_in_picture(places: RotatedBoxes[Floats], pose: Floats) -> Floats:
     """With the angles in degrees, and the landmarks in pixels."""
     axes = places.boxes[:, 3:] * (places.rotations @ [[1], [1j]])
     points = places.boxes[:, :2] @ [[1], [1j]] + axes * (pose[:, 2::2] + 1j * pose[:, 3::2])
@@ -109,7 +131,7 @@ def pose_in_picture(places: Places[Floats], pose: Floats) -> Floats:
     return np.hstack([angles, points.astype(np.complex64).view(np.float32)]).astype(np.float32)
 
 
-def pose_in_picture_graph(places: Places[Var], pose: Var) -> Var:
+def pose_in_picture_graph(places: RotatedBoxes[Var], pose: Var) -> Var:
     axes, points = op.mul(pick(places.boxes, 3), places.rotations), column(pose, 2, POSE - 2)
     across = mix(points, np.kron(np.eye(5), [[0, 1], [-1, 0]]))  # each point, a quarter turn clockwise
     points = op.add(op.mul(points, pick(axes, 0)), op.mul(across, pick(axes, 1)))
@@ -120,7 +142,7 @@ def pose_in_picture_graph(places: Places[Var], pose: Var) -> Var:
     )
 
 
-def correct(places: Places[Floats], moves: Floats) -> Places[Floats]:
+def correct(places: RotatedBoxes[Floats], moves: Floats) -> RotatedBoxes[Floats]:
     (cos, sin), (right, down), heights = places.rotations.T, moves[:, :2].T, places.boxes[:, 3:]
     shift = np.column_stack([right * cos - down * sin, right * sin + down * cos])
     return places._replace(
@@ -128,7 +150,7 @@ def correct(places: Places[Floats], moves: Floats) -> Places[Floats]:
     )
 
 
-def correct_graph(places: Places[Var], moves: Var) -> Places[Var]:
+def correct_graph(places: RotatedBoxes[Var], moves: Var) -> RotatedBoxes[Var]:
     products = op.mul(pick(moves, 0, 0, 1, 1), pick(places.rotations, 0, 1, 0, 1))
     shift = mix(products, [[1, 0], [0, 1], [0, 1], [-1, 0]])
     steps = op.mul(op.concat([shift, op.exp(pick(moves, 2, 3))], axis=1), pick(places.boxes, 3))

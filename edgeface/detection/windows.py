@@ -53,7 +53,7 @@ class Windows(NamedTuple, Generic[Value]):
     anchors: Value  # (n, 5) centre, nominal height, and the least and the most height of a face there
 
 
-class Searched(NamedTuple, Generic[Value]):
+class SearchResult(NamedTuple, Generic[Value]):
     scaled: Value  # the grey levels that the filters saw first
     planes: Any  # in which anchors and places lie, in the form that the search's kind of patches is cut from
     windows: Windows[Value]

@@ -254,11 +254,11 @@ def _try_source(config: "Config", name: str) -> Iterator[Finding]:
 def _upright_rotation(frame: "Frame", config: "Config") -> int:
     """The `source.rotate` that the faces in the frame call for. Without a face, the one that is set."""
     from edgeface.detector import Detector
-    from edgeface.orientation import turn_to_upright
+    from edgeface.orientation import rotation_to_upright
 
     source = config.source
-    picture = frame.turned(-source.rotate // 90, source.hflip, source.vflip).picture()
-    anticlockwise = turn_to_upright(Detector(), picture)
+    picture = frame.rotated(-source.rotate // 90, source.hflip, source.vflip).picture()
+    anticlockwise = rotation_to_upright(Detector(), picture)
     # Flips come after the rotation, and a single one reverses its direction.
     return (source.rotate + (anticlockwise if source.hflip != source.vflip else -anticlockwise)) % 360
 

@@ -38,7 +38,7 @@ def planes(pixels: Pixels | Image.Image) -> tuple[Pixels, Pixels | None]:
 
 
 def _centres(picture: Image.Image) -> Pixels:
-    """On a grid that spans the picture, as in tuning: colour a pixel off turns a profile by degrees."""
+    """On a grid that spans the picture, as in tuning: colour a pixel off moves a profile's yaw."""
     width, height = (-(-side // CHROMA_STEP) for side in picture.size)
     steps = picture.width / width, 0, 0, 0, picture.height / height, 0
     return np.asarray(

@@ -77,18 +77,18 @@ class Frame:
         part = np.array([plane[window] for plane in self.chroma])
         return _mapped(part, _FULL_CHROMA) if self.black else part
 
-    def turned(self, quarter_turns: int, hflip: bool = False, vflip: bool = False) -> "Frame":
-        """Turned anticlockwise and then mirrored, without copying."""
+    def rotated(self, quarter_turns: int, hflip: bool = False, vflip: bool = False) -> "Frame":
+        """Rotated anticlockwise and then mirrored, without copying."""
         if not (quarter_turns % 4 or hflip or vflip):
             return self
 
-        def turn(pixels: Pixels) -> Pixels:
+        def rotate(pixels: Pixels) -> Pixels:
             return np.rot90(pixels, quarter_turns)[:: -1 if vflip else 1, :: -1 if hflip else 1]
 
-        chroma = None if self.chroma is None else (turn(self.chroma[0]), turn(self.chroma[1]))
-        channels = self.channels and self.channels._replace(pixels=turn(self.channels.pixels))
+        chroma = None if self.chroma is None else (rotate(self.chroma[0]), rotate(self.chroma[1]))
+        channels = self.channels and self.channels._replace(pixels=rotate(self.channels.pixels))
         return replace(
-            self, grey=turn(self.grey), rgb=lambda: turn(self.rgb()), chroma=chroma, channels=channels
+            self, grey=rotate(self.grey), rgb=lambda: rotate(self.rgb()), chroma=chroma, channels=channels
         )
 
 

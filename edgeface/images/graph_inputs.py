@@ -42,7 +42,9 @@ def _as_array(picture: Image.Image) -> Pixels:
         return np.asarray(picture)
     array = np.empty((picture.height, picture.width, 3), np.uint8)
     for top in range(0, picture.height, rows):
-        array[top : top + rows] = picture.crop((0, top, picture.width, min(top + rows, picture.height)))
+        array[top : top + rows] = np.asarray(
+            picture.crop((0, top, picture.width, min(top + rows, picture.height)))
+        )
     return array
 
 

@@ -1,4 +1,4 @@
-"""Smooth a grainy picture, as from a camera at night.
+"""Smooth a grainy picture, as from a camera at night, for models that do not do so themselves.
 
 The detector reads single pixels where it shrinks a picture or cuts a patch, so it averages no noise away.
 """

@@ -116,7 +116,7 @@ class VideoReader:
             if self._aspect:
                 width = decoded.height * Fraction(1 / self._aspect if turns % 2 else self._aspect)
             stamp = None if decoded.pts is None else float(decoded.pts * (stream.time_base or 0))
-            yield self._wrap(progressive, round(width), timeline.advance(stamp), to_planes).turned(turns)
+            yield self._wrap(progressive, round(width), timeline.advance(stamp), to_planes).rotated(turns)
 
     def _decoded(self, stream: "VideoStream", packets: Iterable["Packet[Any]"]) -> Iterator["VideoFrame"]:
         import av
@@ -137,9 +137,11 @@ class VideoReader:
         check_size(width, decoded.height)
         planar, name = decoded, decoded.format.name
         if name not in PLANAR or width != decoded.width:
-            planar = to_planes.reformat(decoded, width, format=name if name in PLANAR else PLANAR[0])
+            # From RGB, PyAV 14 would make limited levels and call them full.
+            other = "yuvj420p" if decoded.format.is_rgb else "yuv420p"
+            planar = to_planes.reformat(decoded, width, format=name if name in PLANAR else other)
         grey, *colour = map(_pixels, planar.planes)
-        full = planar.color_range == FULL_RANGE or name.startswith(("yuvj", "gray"))
+        full = planar.color_range == FULL_RANGE or decoded.format.is_rgb or name.startswith(("yuvj", "gray"))
 
         def rgb() -> Pixels:
             with self._colour_lock:

@@ -15,7 +15,7 @@ from edgeface.images import ImageSource, load_grey
 from edgeface.images.decoding import opened
 from edgeface.images.pixels import Pixels
 from edgeface.images.video import is_video, read_frames
-from edgeface.orientation import turn_to_upright
+from edgeface.orientation import rotation_to_upright
 
 LEAST_HEIGHT = 32
 # Faces are compared at this height, so larger ones add nothing.
@@ -74,7 +74,7 @@ class Sampler:
 
     def _search(self, file: Path, grey: Pixels, reduction: int) -> Sample | str:
         faces = self._detector.detect(grey)
-        if degrees := turn_to_upright(self._detector, Image.fromarray(grey), faces):
+        if degrees := rotation_to_upright(self._detector, Image.fromarray(grey), faces):
             grey = np.rot90(grey, degrees // 90)
             faces = self._detector.detect(grey)
         return self._sample(file, grey, faces or self._portrait(grey), reduction)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from edgeface.face import Face
 
-PITCH_ALLOWANCE = 4 / 3  # times the limit on yaw, since cameras are seldom at eye level
+PITCH_ALLOWANCE = 1.5  # times the limit on yaw: pitch is less exact, and cameras are seldom at eye level
 HYSTERESIS = 1.2  # times the limit, to stop facing: a head right at the limit must not flicker
 
 

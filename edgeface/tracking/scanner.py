@@ -145,7 +145,7 @@ class Scanner:
         """The cheapest look, for a face whose place and size in this frame are nearly known."""
         size = face.box[3]  # box and pose are poor for a face that is near the smallest size sought
         rect = Rect.of(face.box).grown(0.45 * size) & self._frame
-        return list(self._detect(frame, Region(rect, size / 3.2, size * 1.4), 3))
+        return list(self._detect(frame, Region(rect, size / 2.4, size * 1.4), 3))
 
     def ignores(self, face: Face) -> bool:
         return any(zone.holds(*Rect.of(face.box).centre) for zone in self.ignored)

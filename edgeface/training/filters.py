@@ -5,7 +5,7 @@ from pathlib import Path
 
 from edgeface.detection.features import FilterBank
 from edgeface.detection.migrations import filters_1_to_2
-from edgeface.detection.patches import Cutting
+from edgeface.detection.patches import PatchSampler
 from edgeface.detection.scan import Search
 from edgeface.detection.terms import Linear
 from edgeface.graphs.parts import Stored
@@ -19,7 +19,7 @@ SHIPPED_FILTERS = Path(__file__).parent / "recipes" / "filters.npz"
 class Filters:
     search: Search
     verifier: FilterBank
-    patches: Cutting  # what the verifier's filters were tuned on
+    patches: PatchSampler  # what the verifier's filters were tuned on
     reduced_set: Expansion | None = None  # what the search's filters were tuned through
     placement: Linear | None = None  # tuned beside it
     pose: Linear | None = None  # tuned beside the verifier's filters

@@ -16,6 +16,7 @@ from edgeface.detection.fitting.verifier import default_threshold, fit_verifier,
 from edgeface.detection.model import Model
 from edgeface.detection.one_pass import SampledSearch
 from edgeface.detection.patches import SampledPatches, UprightPatches
+from edgeface.detection.refinement import REFINEMENT
 from edgeface.detection.reporting import REPORTING
 from edgeface.detection.rescoring import RESCORING
 from edgeface.detection.scan import Scan
@@ -171,7 +172,7 @@ class _Run:
         megapixels = held_variants * sum(map(scanned_megapixels, self.held_out))
         threshold = default_threshold(verifier, held_out, recipe.false_alarms_per_megapixel * megapixels)
         prototypes = prototypes_of(verifier, samples, recipe.seed)
-        rescoring = RESCORING if tuned and not sampled else None
+        rescoring = (REFINEMENT if sampled else RESCORING) if tuned else None
         verifier = replace(verifier, pose=self.filters.pose if tuned else None)
         return Model(scan, verifier, rescoring, REPORTING, threshold, prototypes, recipe.to_json())
 

@@ -3,7 +3,7 @@
 import math
 
 from edgeface.detector import Detector
-from edgeface.orientation import is_upright, turn_to_upright
+from edgeface.orientation import is_upright, rotation_to_upright
 from edgeface.tracking.scene import Scene
 
 LONGEST_SIDE = 480  # pixels of the copy that is searched four ways round
@@ -39,7 +39,7 @@ class RotationCheck:
         picture = scene.frame.picture()
         picture = picture.reduce(math.ceil(max(picture.size) / LONGEST_SIDE))
         faces = [visitor.face for visitor in scene.visits if not visitor.missing]
-        degrees = turn_to_upright(detector, picture, faces)
+        degrees = rotation_to_upright(detector, picture, faces)
         if degrees:
             self._votes = [*self._votes, degrees][-AGREEING:]
         elif any(map(is_upright, faces)):

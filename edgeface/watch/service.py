@@ -202,7 +202,7 @@ class Service:
             return
         status, tracker, source = self.status, self.tracker, self._config.source
         began = time.monotonic()
-        frame = frame.turned(-source.rotate // 90, source.hflip, source.vflip)
+        frame = frame.rotated(-source.rotate // 90, source.hflip, source.vflip)
         with self._tracking:
             if awake := self._pir is None or self._pir.awake(frame.clock) or tracker.busy:
                 events = tracker.step(frame, fresh=began < self._fresh_until, live=self.source.live)

@@ -116,7 +116,7 @@ def _face(row: dict[str, str]) -> list[float]:
     elif "score" in row:
         quality = min(max((number("score") - DOUBTED) / (TRUSTED - DOUBTED), 0), 1)
     else:
-        quality = UNKNOWN if number("ignore") else 1
+        quality = UNKNOWN if number("ignore") == 1 else 1
     landmarks = [number(column) for column in LANDMARK_COLUMNS]
     eye1, eye2, _, mouth1, mouth2 = map(complex, landmarks[::2], landmarks[1::2])
     # The lines of the eyes and the mouth vanish in profile, where the one from the eyes to the mouth holds.

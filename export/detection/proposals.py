@@ -21,7 +21,16 @@ from export.detection.corpus import CHROMA_STEP, HEIGHT, QUALITY, Photo, Source,
 # The columns of a table of proposals, placed in their photographs. The face is -1 where there is none.
 PHOTO, FACE, PLACE, SCORE = 0, 1, slice(2, 6), 6
 MIN_SIZES = 16.0, 56.0
+GROUP = 3  # faces
 MOST_PROPOSALS = 40  # from one run
+
+
+def shares(photos: Sequence[Photo], proposals: Floats) -> Floats:
+    """A weight for each proposal, so that the many tiny faces of a crowd count as a few."""
+    crowds = np.array([(photo.faces[:, QUALITY] > 0).sum() for photo in photos])[
+        proposals[:, PHOTO].astype(int)
+    ]
+    return np.asarray(np.where(proposals[:, FACE] >= 0, GROUP / crowds.clip(GROUP), 1), np.float32)
 
 
 class Mistakes:
@@ -35,7 +44,8 @@ class Mistakes:
         ]
         errors = qualities - 1 / (1 + np.exp(-proposals[:, SCORE]))
         # A proposal on a face has half succeeded already, and the faces that got none resemble it.
-        self._weights = np.cumsum(np.where(proposals[:, FACE] >= 0, 2 * errors.clip(0), errors) ** 2).tolist()
+        wrongness = np.where(proposals[:, FACE] >= 0, 2 * errors.clip(0), errors) ** 2
+        self._weights = np.cumsum(shares(photos, proposals) * wrongness).tolist()
 
     def face(self, rng: random.Random) -> tuple[Photo, Floats]:
         """As `FaceSampler.face`, but it may be none, and has a centre and a height only."""
@@ -46,7 +56,7 @@ class Mistakes:
 
 
 def mine_proposals(photos: Sequence[Photo], sources: Mapping[str, Source], scan: Scan, runs: int) -> Floats:
-    """Each source gets its share of the runs, each on a turned and scaled photograph."""
+    """Each source gets its share of the runs, each on a rolled and scaled photograph."""
     graph, rng, counts = compile_proposals(scan), random.Random(0), Counter(photo.source for photo in photos)
     tables = []
     for number, photo in enumerate(tqdm(photos, "proposals", mininterval=30)):

@@ -31,10 +31,12 @@ SIZES = Sizes(
     frame_filling=1.2,
     default_min_share=1 / 80,
     default_min_range=(18.0, 56.0),
+    grown_face=12.0,
+    thumbnail_min=(1 / 10, 12.0),
 )
-SHAPES = Shapes(aspect=0.76, overlap=0.4, most_roll=70.0)
+SHAPES = Shapes(aspect=0.76, overlap=0.45, most_roll=70.0)
 EXPOSURE = Exposure(faint=48.0, least_mean=48.0, most_gain=4.5, noise=(2.5, 6.0), shares=(0.12, 0.2))
-LEVEL_STEP = 8
+LEVEL_STEP, HANDOVER = 8, 0.9
 HALVING = (3, 2, 1)
 # Mosaics in a step, and their side. The large ones hold large faces, and the small ones more borders.
 BATCHES = [(24, 128), (24, 128), (40, 96), (24, 128), (24, 128), (8, 224)]
@@ -101,7 +103,17 @@ class ProposerNetwork(Module):  # type: ignore[misc]
         up = tuple(each.layer() for each in self.up)
         grids = tuple(Grid(s, FIRST_CENTRE, NOMINAL_STRIDES * s, heights) for s, heights in RANGES.items())
         search = SampledSearch(
-            SIZES, SHAPES, KNEE, CHROMA_STRIDE, down, up, grids, LEVEL_STEP, LOG_STEP, exposure=EXPOSURE
+            SIZES,
+            SHAPES,
+            KNEE,
+            CHROMA_STRIDE,
+            down,
+            up,
+            grids,
+            LEVEL_STEP,
+            LOG_STEP,
+            HANDOVER,
+            exposure=EXPOSURE,
         )
         return Scan(search, (Stage(self.machine.expansions()[0], threshold),), read_out(self.placement))
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from edgeface.common.arrays import Floats
 from edgeface.detection.features import FilterBank, Layer, Planes, filter_maps, logarithm
 from edgeface.detection.one_pass import OnePassSearch, add_coarser
-from edgeface.graphs.integers import LARGEST_FILTER, UNTIED, round_filters, step_for
+from edgeface.graphs.quantization import LARGEST_FILTER, UNTIED, quantize_filters, step_for
 
 LOG_STEP = 1 / 48  # the logarithm of the most brightened white then fits a byte
 
@@ -46,7 +46,7 @@ def _quantize_layers(
         first = layer.filters.shape[1] == 1
         before, maps = LOG_STEP if first else stretch * step_for(maps), filter_maps([layer], maps, chroma)
         tints = layer.chroma.filters / before if layer.chroma else layer.filters[:, :0]
-        both, scales = round_filters(np.hstack([layer.filters, tints]), before, step_for(maps))
+        both, scales = quantize_filters(np.hstack([layer.filters, tints]), before, step_for(maps))
         filters, tints = np.hsplit(both, [layer.filters.shape[1]])
         if first:
             filters = _summing_to_zero(filters, layer.filters / scales.filters[:, None, None, None])

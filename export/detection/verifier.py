@@ -20,7 +20,7 @@ from edgeface.kernels.evidence import FusedMachine
 from export.detection.augmentation import FaceSampler, blur, cover, log_uniform, relight, visible, warp
 from export.detection.corpus import HEIGHT, LANDMARKS, PITCH, QUALITY, ROLL, WIDTH, YAW, Photo, X, Y
 from export.detection.network import Filters, Kernels, Module, Tensor, planes, read_out, tune
-from export.detection.proposals import FACE, PHOTO, PLACE, SCORE
+from export.detection.proposals import FACE, PHOTO, PLACE, SCORE, shares
 
 SIZE, CONTEXT = 41, 1.55
 CHROMA = np.s_[2:-2:2, 2:-2:2]  # the pixels on which the first layer's filters are centred
@@ -34,14 +34,14 @@ LEAST_DETAIL = 11  # pixels of a face's height
 class HardExampleSampler:
     """Draws rows more often the worse they were last judged, so that easy ones cost little time."""
 
-    def __init__(self, rows: Floats, floor: float, errors: Floats) -> None:
-        self.rows, self.floor, self.errors = rows, floor, errors
+    def __init__(self, rows: Floats, shares: Floats, floor: float, errors: Floats) -> None:
+        self.rows, self.shares, self.floor, self.errors = rows, shares, floor, errors
         self.rng = np.random.default_rng(0)
         self.drawn = self.waiting = np.zeros(0, np.intp)
 
     def draw(self, count: int) -> Floats:
         if len(self.waiting) < count:
-            weights = np.minimum(self.errors, 0.3) + self.floor
+            weights = self.shares * (np.minimum(self.errors, 0.3) + self.floor)
             self.waiting = self.rng.choice(len(weights), 100 * count, p=weights / weights.sum())
         self.drawn, self.waiting = self.waiting[:count], self.waiting[count:]
         return self.rows[self.drawn]
@@ -212,11 +212,11 @@ def tune_verifier(
     held: int = 0,
 ) -> None:
     """`proposals` refers to the photographs of `places`."""
-    on_face = proposals[:, FACE] >= 0
-    likely = 1 / (1 + np.exp(-2 * proposals[:, SCORE]))  # a first guess at the verdicts
+    on_face, weights = proposals[:, FACE] >= 0, shares(places.photos, proposals)
+    likely = 1 / (1 + np.exp(-2 * proposals[:, SCORE]))  # a first guess at the predictions
     samplers = (
-        HardExampleSampler(proposals[on_face], 0.08, 1 - likely[on_face]),
-        HardExampleSampler(proposals[~on_face], 0.012, likely[~on_face]),
+        HardExampleSampler(proposals[on_face], weights[on_face], 0.08, 1 - likely[on_face]),
+        HardExampleSampler(proposals[~on_face], weights[~on_face], 0.012, likely[~on_face]),
     )
 
     def loss_at(step: int) -> Tensor:

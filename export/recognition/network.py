@@ -9,7 +9,7 @@ from torch import nn
 from torch.nn import functional
 
 from edgeface.common.arrays import Floats
-from edgeface.graphs.integers import round_filters, step_for
+from edgeface.graphs.quantization import quantize_filters, step_for
 from edgeface.recognition.learned.network import Layer, Network, Window, standardise
 from export.muon import Muon
 
@@ -128,7 +128,7 @@ def to_int8(network: Network, window: Window, faces: Floats) -> Network:
     maps, layers = torch.from_numpy(standardise(faces, window)[:, None]), list[Layer]()
     for layer in network.layers:
         before, maps = maps, _apply(layer, maps)
-        filters, units = round_filters(layer.filters, step_for(before.numpy()), step_for(maps.numpy()))
+        filters, units = quantize_filters(layer.filters, step_for(before.numpy()), step_for(maps.numpy()))
         layers.append(replace(layer, filters=filters, units=units) if layers else layer)
     return replace(network, layers=tuple(layers))
 

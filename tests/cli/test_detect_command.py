@@ -69,6 +69,9 @@ def test_the_table_the_csv_and_the_list_agree_with_json():
     assert [(row["file"], float(row["x"]), float(row["yaw"]), row["direction"]) for row in rows] == [
         ("photos/a.jpg", face["box"][0], face["yaw"], face["direction"]) for face in faces
     ]
+    assert [[float(row[key]) for key in ("pitch", "roll", "eye1_x", "mouth2_y")] for row in rows] == [
+        [face["pitch"], face["roll"], face["landmarks"][0][0], face["landmarks"][4][1]] for face in faces
+    ]
     assert detect("photos", "--list").stdout == "photos/a.jpg\n"
 
 

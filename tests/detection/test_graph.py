@@ -11,17 +11,27 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from spox import Tensor, argument
 
-from edgeface.detection import boxes, features, reporting, rescoring, scan, verifier
+from edgeface.detection import (
+    boxes,
+    exposure,
+    features,
+    refinement,
+    reporting,
+    rescoring,
+    sampling,
+    scan,
+    verifier,
+)
 from edgeface.detection.features import Planes
 from edgeface.detection.fitting.mining import moves_between
 from edgeface.detection.model import detect
-from edgeface.detection.patches import CanvasPatches, Places, UprightPatches
+from edgeface.detection.patches import CanvasPatches, RotatedBoxes, UprightPatches
 from edgeface.detection.pyramid import NO_LIMIT, Limits
 from edgeface.detection.sampling import Picture, float_planes
 from edgeface.detection.storage import load_model
 from edgeface.detection.terms import floats, pick
 from edgeface.detection.windows import Windows
-from edgeface.detector import SHIPPED_MODEL
+from edgeface.detector import OUTPUTS, POSE_OUTPUTS, SHIPPED_MODEL
 from edgeface.errors import ModelError
 from edgeface.graphs.compiled import Compiled
 from edgeface.graphs.constants import with_subgraphs
@@ -177,27 +187,64 @@ def test_proposals(model, searched, survivors):
 
 
 ROLLS = np.radians([0, 50, -80])
-PLACES = Places(
+PLACES = RotatedBoxes(
     np.float32([[200.3, 150.1, 40, 61.7], [2, 5, 30, 40.2], [600, 99, 70, 90.4]]),
     np.float32([np.cos(ROLLS), np.sin(ROLLS)]).T.copy(),
 )
 
 
 @pytest.mark.parametrize(
-    "cutting", [CanvasPatches(42, 1.2), UprightPatches(41, 1.5, 11), UprightPatches(20, 1, 0)]
+    "sampler", [CanvasPatches(42, 1.2), UprightPatches(41, 1.5, 11), UprightPatches(20, 1, 0)]
 )
-def test_patches_inside_and_past_the_picture(rgb, cutting):
+def test_patches_inside_and_past_the_picture(rgb, sampler):
     planes = float_planes(Picture(*to_planes(rgb)))
 
     def graph(*values):
-        return present(cutting.cut_graph(Planes(*values[:2]), Places(*values[2:])))
+        return present(sampler.cut_graph(Planes(*values[:2]), RotatedBoxes(*values[2:])))
 
-    assert_same(run(graph, *planes, *PLACES), present(cutting.cut(planes, PLACES)), 0.05)
+    assert_same(run(graph, *planes, *PLACES), present(sampler.cut(planes, PLACES)), 0.05)
+
+
+def lighting(rgb):
+    grain = np.random.default_rng(0).normal(20, 6, rgb.shape)
+    return {"day": rgb, "dark": rgb // 12, "fog": rgb // 8 + 130, "night": (rgb / 4 + grain).clip(0, 255)}
+
+
+@pytest.mark.parametrize("light", ["day", "dark", "fog", "night"])
+@pytest.mark.parametrize("coloured", [True, False])
+def test_sampled_patches_are_exact_to_the_bit_in_any_light(shipped, rgb, light, coloured):
+    lit, sampler, rule = (
+        lighting(rgb)[light].astype(np.uint8),
+        shipped.verifier.patches,
+        shipped.scan.search.exposure,
+    )
+    image, chroma = to_planes(lit)
+    image = lit if coloured else image
+
+    def graph(image, chroma, *places):
+        source = exposure.adjust_graph(rule, sampling.sampler_graph(Picture(image, op.optional(chroma))))
+        return list(sampler.cut_graph(source, RotatedBoxes(*places)))
+
+    plain = sampling.sampler(Picture(image, chroma))
+    source = exposure.adjust(rule, plain)
+    assert_same(run(graph, image, chroma, *PLACES), sampler.cut(source, PLACES), 0)
+    assert (source.flat is plain.flat) == (light != "night")
+    assert (source.tones == plain.tones).all() == (light == "day") or light == "night"
+
+
+def test_the_pose_is_carried_into_the_picture():
+    pose = np.tile(np.float32([0.2, -0.1, *[0.5, 0] * 5]), (3, 1))
+    got = verifier.pose_in_picture(PLACES, pose)
+    assert_same(
+        run(lambda b, r, p: verifier.pose_in_picture_graph(RotatedBoxes(b, r), p), *PLACES, pose), [got]
+    )
+    assert_allclose(got[:, :2], np.degrees(np.column_stack([[0.2] * 3, ROLLS - 0.1])), atol=1e-3)
+    assert_allclose(got[:, 2:4], PLACES.boxes[:, :2] + PLACES.boxes[:, 3:] / 2 * PLACES.rotations, atol=1e-3)
 
 
 def test_a_patch_turns_with_the_face():
     image = np.arange(81, dtype=np.uint8).reshape(9, 9)
-    clockwise = Places(np.float32([[4.5, 4.5, 9, 9]]), np.float32([[0, 1]]))
+    clockwise = RotatedBoxes(np.float32([[4.5, 4.5, 9, 9]]), np.float32([[0, 1]]))
     patches = UprightPatches(9, 1.0, 0).cut(float_planes(Picture(np.rot90(image, -1))), clockwise)
     assert_allclose(patches.grey[0, 0], image, atol=1e-3)
 
@@ -219,12 +266,14 @@ def test_verdicts_with_an_adaptation(model, patches, proposals):
     scores, half = np.vstack([proposals.scores] * 2), len(proposals.scores)
     site = Expansion(Kernel("rbf", 0.01), descriptors[:2], np.array([[-3.0], [1.0]]), np.zeros(1))
     adapted = replace(model.verifier, sites=(site,))
-    verdicts = verifier.judge(adapted, descriptors, scores)
+    predictions = verifier.predict(adapted, descriptors, scores)
     assert_same(
-        run(lambda *values: verifier.judge_graph(adapted, *values), descriptors, scores), verdicts, 0.02
+        run(lambda *values: verifier.predict_graph(adapted, *values), descriptors, scores), predictions, 0.02
     )
     assert_same(
-        [verdicts.odds[:half], verdicts.yaw[:half]], [verdicts.odds[half:], -verdicts.yaw[half:]], 0.02
+        [predictions.odds[:half], predictions.yaw[:half]],
+        [predictions.odds[half:], -predictions.yaw[half:]],
+        0.02,
     )
 
 
@@ -232,7 +281,7 @@ def test_the_moves_that_are_learned_correct_a_rolled_box():
     wanted = PLACES.boxes + np.float32([5, -3, 2, -6])
     moves = moves_between(*PLACES, wanted).astype(np.float32)
     assert_same([verifier.correct(PLACES, moves).boxes], [wanted])
-    got = run(lambda b, t, m: verifier.correct_graph(Places(b, t), m).boxes, *PLACES, moves)
+    got = run(lambda b, t, m: verifier.correct_graph(RotatedBoxes(b, t), m).boxes, *PLACES, moves)
     assert_same(got, [wanted])
 
 
@@ -251,12 +300,14 @@ def test_choice_rescoring_and_report(interpolating, rgb, grey):
     faces = detect(interpolating, grey).boxes
     centred = np.hstack([faces[:, :2] + faces[:, 2:] / 2, faces[:, 2:]])
     extra = [centred[0] + 3, [300, 400, 150, 200], [-40, 9, 30, 40]]  # a double, one too tall, one outside
-    places = Places(np.float32([*centred, *extra]), np.tile(np.float32([1, 0]), (6, 1)))
+    places = RotatedBoxes(np.float32([*centred, *extra]), np.tile(np.float32([1, 0]), (6, 1)))
     odds, scores = np.float32([[1, 9, -4, 0, 9, 9]]).T, np.zeros((6, 1), np.float32)
 
     def graph(image, grey, chroma, box, turn, odds, scores):
-        places = Places(box, turn)
-        chosen = reporting.choose_graph(interpolating.reporting, places, verifier.Verdicts(odds, odds, box))
+        places = RotatedBoxes(box, turn)
+        chosen = reporting.choose_graph(
+            interpolating.reporting, places, verifier.Predictions(odds, odds, box)
+        )
         rows, proposals = rescoring.doubtful_graph(again, chosen), scan.Proposals(places, scores)
         chosen = rescoring.rescore_graph(
             again, interpolating.verifier, Planes(grey, chroma), proposals, chosen, rows
@@ -265,7 +316,7 @@ def test_choice_rescoring_and_report(interpolating, rgb, grey):
             interpolating.reporting, image, chosen, Limits(*map(floats, limits)), floats(0.3)
         )
 
-    chosen = reporting.choose(interpolating.reporting, places, verifier.Verdicts(odds, odds, places.boxes))
+    chosen = reporting.choose(interpolating.reporting, places, verifier.Predictions(odds, odds, places.boxes))
     rows, proposals = rescoring.doubtful(again, chosen), scan.Proposals(places, scores)
     chosen = rescoring.rescore(again, interpolating.verifier, planes, proposals, chosen, rows)
     found = reporting.report(interpolating.reporting, grey, chosen, Limits(*limits), 0.3)
@@ -278,26 +329,63 @@ def test_choice_rescoring_and_report(interpolating, rgb, grey):
 def test_sure_faces_are_judged_again_only_if_they_are_turned(interpolating, grey, yaws):
     faces, again = detect(interpolating, grey), interpolating.rescoring
     centred = np.hstack([faces.boxes[:, :2] + faces.boxes[:, 2:] / 2, faces.boxes[:, 2:]])
-    places, planes = Places(centred, np.tile(np.float32([1, 0]), (3, 1))), float_planes(Picture(grey))
+    places, planes = RotatedBoxes(centred, np.tile(np.float32([1, 0]), (3, 1))), float_planes(Picture(grey))
     odds, yaw = np.full((3, 1), 9, np.float32), np.float32([yaws]).T
 
     def graph(grey, chroma, box, turn, odds, yaw):
-        proposals = scan.Proposals(Places(box, turn), odds)
+        proposals = scan.Proposals(RotatedBoxes(box, turn), odds)
         chosen = reporting.choose_graph(
-            interpolating.reporting, proposals.places, verifier.Verdicts(odds, yaw, box)
+            interpolating.reporting, proposals.places, verifier.Predictions(odds, yaw, box)
         )
         rows = rescoring.doubtful_graph(again, chosen)
         return rescoring.rescore_graph(
             again, interpolating.verifier, Planes(grey, chroma), proposals, chosen, rows
         ).yaw
 
-    chosen = reporting.choose(interpolating.reporting, places, verifier.Verdicts(odds, yaw, centred))
+    chosen = reporting.choose(interpolating.reporting, places, verifier.Predictions(odds, yaw, centred))
     rows = rescoring.doubtful(again, chosen)
     averaged = rescoring.rescore(
         again, interpolating.verifier, planes, scan.Proposals(places, odds), chosen, rows
     ).yaw
     assert_allclose(averaged[:, 0], np.where(np.abs(yaws) > 45, (yaws + 2 * faces.yaw) / 3, yaws), atol=3)
     assert_allclose(run(graph, *planes, *places, odds, yaw)[0], averaged, atol=0.05)
+
+
+def test_only_doubtful_turned_or_misplaced_faces_are_refined():
+    rule, best = refinement.Refinement((0, 5), 55, 0.2), np.array([5, 4, 3, 2, 1, 0])
+    odds, yaw, moves = (
+        np.float32([[9, 3, -1, 9, 9, -1, 3]]).T,
+        np.zeros((7, 1), np.float32),
+        np.zeros((7, 4), np.float32),
+    )
+    yaw[[3, 5]], moves[4, 3], moves[0, 2] = -70, -0.3, -0.3  # the width's log is near that for every face
+    got = run(
+        lambda *values: refinement.uncertain_graph(rule, verifier.Predictions(*values[:3]), values[3]),
+        odds,
+        yaw,
+        moves,
+        best,
+    )
+    assert (
+        got[0].tolist()
+        == refinement.uncertain(rule, verifier.Predictions(odds, yaw, moves), best).tolist()
+        == [4, 3, 1]
+    )
+
+
+def test_refining_mends_the_box_of_a_small_face(shipped, rgb, reference):
+    """A coarse search places faces of about `min_size` poorly."""
+    wanted, always = np.array([face.box for face in reference]), refinement.Refinement((0, 99), 55, 0.2)
+
+    def error(rule):
+        found = [
+            detect(replace(shipped, rescoring=rule), rgb, size, threshold=0.5).boxes
+            for size in range(50, 62, 2)
+        ]
+        return np.mean([np.abs(boxes[:, None] - wanted).sum(axis=2).min(axis=0) for boxes in found])
+
+    assert error(always) < error(None)
+    check(refined := replace(shipped, rescoring=always), compile_model(refined))
 
 
 @pytest.mark.parametrize("count", [0, 1, 300])
@@ -343,15 +431,16 @@ def test_the_shipped_file_is_small_and_standard():
     model = onnx.load(SHIPPED_MODEL)
     assert SHIPPED_MODEL.stat().st_size < 2_000_000
     assert [(opset.domain, opset.version) for opset in model.opset_import] == [("", 18)]
-    assert [output.name for output in model.graph.output] == ["boxes", "scores", "yaw"]
+    assert [output.name for output in model.graph.output] == [*OUTPUTS, *POSE_OUTPUTS]
+    onnx.checker.check_model(model)
 
 
-def test_the_shipped_file_holds_the_verifier_once(shipped):
-    filters = shipped.verifier.front_end.layers[-1].filters
-    assert SHIPPED_MODEL.read_bytes().count(filters.astype(np.float16).tobytes()) == 1
+def test_a_model_that_looks_twice_holds_the_verifier_once(interpolating):
+    filters = interpolating.verifier.front_end.layers[-1].filters
+    assert compile_model(interpolating).count(filters.astype(np.float16).tobytes()) == 1
 
 
-def test_filters_in_a_loop_or_a_branch_are_named_after_their_stage():
-    nodes = with_subgraphs(onnx.load(SHIPPED_MODEL).graph.node)
+def test_filters_in_a_loop_or_a_branch_are_named_after_their_stage(interpolating):
+    nodes = with_subgraphs(onnx.load_from_string(compile_model(interpolating)).graph.node)
     stages = {node.name.partition("/")[0] for node in nodes if node.op_type == "Conv"}
     assert stages == {"scan_filters", "verifier_filters", "rescoring"}

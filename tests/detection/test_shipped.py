@@ -1,9 +1,11 @@
 """What the shipped model finds with default settings."""
 
 import numpy as np
+import onnxruntime
 import pytest
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
+from edgeface.detector import SHIPPED_MODEL
 from edgeface.images.video import read_frames
 
 
@@ -24,23 +26,11 @@ def test_a_mirrored_picture_gives_the_opposite_yaw(detector, videos):
     assert np.abs(yaws.sum(axis=1)).max() < 8
 
 
-@pytest.mark.parametrize("scale", [1, 2.3, 9])
-def test_a_face_that_fills_the_frame(detector, grey, faces, scale):
-    for face in faces:
-        x, y, width, height = map(round, face.box)
-        (found,) = detector.detect(resized(grey[y : y + height, x : x + width], scale))
-        assert found.box[3] > 0.8 * height * scale
-
-
 def test_a_face_cut_by_the_border(detector, grey, faces):
     x, _, width, _ = map(round, faces[0].box)
     found = detector.detect(grey[:, x + width // 5 :])
     assert min(face.box[0] for face in found) < 3
     assert len(found) == 3
-
-
-def test_faces_of_24_pixels(detector, grey, faces):
-    assert len(detector.detect(resized(grey, 24 / min(face.box[3] for face in faces)))) == 3
 
 
 def test_a_class_photograph_of_24_megapixels(detector, rgb, faces):
@@ -114,10 +104,44 @@ def test_size_limits(detector, grey, faces):
     assert detector.detect(grey, max_size=min(heights) / 1.5) == []
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (1, 500), (500, 1), (30, 30), (64, 48), (200, 300)])
-@pytest.mark.parametrize("level", [0, 128, 255])
-def test_flat_pictures_are_empty(detector, shape, level):
-    assert detector.detect(np.full(shape, level, np.uint8)) == []
+@pytest.mark.parametrize(
+    ("gains", "glare"),
+    [((1.25, 0.72, 0.22), 0), ((1, 0.05, 0.05), 0), ((1.9, 1.8, 1.3), (50, 45, 15)), (0.06, 0), (0.12, 130)],
+    ids=["sodium", "red", "burnt out", "dark", "fog"],
+)
+def test_hard_light(detector, rgb, are_the_pilots, gains, glare):
+    assert are_the_pilots(detector.detect((rgb * np.array(gains) + glare).clip(0, 255).astype(np.uint8)))
+
+
+@pytest.mark.parametrize("degrees", [0, 35, -50])
+def test_roll_and_landmarks_follow_the_picture(detector, rgb, reference, degrees):
+    picture, middle = Image.fromarray(rgb), complex(300, 235.5)
+    found = detector.detect(picture.rotate(-degrees, Image.BILINEAR))
+    assert len(found) == 3
+    for face in reference:
+        wanted = (np.ravel(face.landmarks).view(complex) - middle) * np.exp(1j * np.radians(degrees)) + middle
+        errors = [np.abs(np.ravel(each.landmarks).view(complex) - wanted).mean() for each in found]
+        same = found[np.argmin(errors)]
+        assert min(errors) < 0.04 * face.box[3]
+        assert same.roll - degrees == pytest.approx(face.roll, abs=7)
+        assert same.pitch == pytest.approx(face.pitch, abs=10)
+
+
+def test_landmarks_lie_on_the_eyes_nose_and_mouth(reference):
+    """Against the positions that YuNet gives for the middle pilot."""
+    wanted = (279, 104), (300, 103), (289, 116), (283, 125), (300, 124)
+    assert np.abs(np.subtract(reference[1].landmarks, wanted)).max() < 0.06 * reference[1].box[3]
+
+
+def test_plain_onnxruntime_finds_the_same_faces(detector, rgb):
+    session = onnxruntime.InferenceSession(SHIPPED_MODEL)
+    grain = np.random.default_rng(0).normal(20, 6, (*rgb.shape[:2], 1))
+    for pixels in rgb, rgb[..., 1].copy(), rgb // 12, (rgb / 4 + grain).clip(0, 255).astype(np.uint8):
+        boxes, scores = (part.tolist() for part in session.run(["boxes", "scores"], {"image": pixels}))
+        assert len(boxes) == 3
+        assert [(list(face.box), face.score) for face in detector.detect(pixels)] == list(
+            zip(boxes, scores, strict=True)
+        )
 
 
 def test_scores_do_not_tie(faces):

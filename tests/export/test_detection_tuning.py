@@ -80,6 +80,10 @@ def test_a_finished_run_resumes_as_it_was(proposer, places, work):
     assert all(torch.equal(values, resumed[name]) for name, values in proposer.state_dict().items())
 
 
+def in_floats(layers):
+    return tuple(map(features.float_layer, layers))
+
+
 def cells(search, batch):
     """The first level's descriptors, in the network's order."""
     logs = features.logarithm(batch.grey[:1, None], search.knee)
@@ -94,11 +98,18 @@ def test_the_shipped_filters_load_back_with_the_same_results(places):
     proposer, judge = ProposerNetwork(), VerifierNetwork()
     proposer.load(start, batch)
     judge.load(start.verifier, grey, chroma)
-    wanted = cells(start.search, batch)
-    assert np.abs(cells(proposer.scan(0).search, batch) - wanted).mean() < 0.05 * wanted.mean()
+    down = tuple(map(in_floats, start.search.down))
+    wanted = cells(replace(start.search, down=down, up=in_floats(start.search.up)), batch)
+    assert np.abs(cells(proposer.scan(0).search, batch) - wanted).mean() < 0.01 * wanted.mean()
     patches = Planes(grey[:, None], chroma.transpose(0, 3, 1, 2))
-    wanted, got = (features.describe(bank, patches) for bank in (start.verifier, judge.verifier().front_end))
-    assert np.abs(got - wanted).mean() < 0.05 * wanted.mean()
+    wanted, got = (
+        features.describe(bank, patches)
+        for bank in (
+            replace(start.verifier, layers=in_floats(start.verifier.layers)),
+            judge.verifier().front_end,
+        )
+    )
+    assert np.abs(got - wanted).mean() < 0.01 * wanted.mean()
 
 
 def test_profiles_are_drawn_more_often_on_request(places):
@@ -159,9 +170,9 @@ def test_the_verifier_learns_and_becomes_one_that_says_the_same(places, proposal
     tune_verifier(tuned, places, proposals, STEPS, 1, work / "verifier.pt")  # undoes the batch's moments
     parts = tuned.verifier()
     descriptors = features.describe(parts.front_end, Planes(grey[:, None], chroma.transpose(0, 3, 1, 2)))
-    verdicts = verifier.judge(parts, descriptors, np.zeros((len(grey), 1), np.float32))
+    predictions = verifier.predict(parts, descriptors, np.zeros((len(grey), 1), np.float32))
     sure = (rough.abs() >= rough.abs().median()).numpy()  # of the side that it looks to
-    assert_allclose(verdicts.odds[sure, 0], -evidence[sure, -1], atol=0.3)
+    assert_allclose(predictions.odds[sure, 0], -evidence[sure, -1], atol=0.3)
 
 
 def test_the_script_goes_from_older_filters_to_a_model(

@@ -105,7 +105,7 @@ def test_a_drop_in_resolution_is_still_one_visit(tmp_path, pictures):
 def test_a_cut_has_the_levels_and_colours_of_a_jpeg(tmp_path, pictures, codec, pixels, aspect):
     write(tmp_path / "a.nut", pictures[:1], codec, size=(480 // aspect, 360), aspect=aspect, pixels=pixels)
     (frame,) = VideoReader().play(tmp_path / "a.nut")
-    frame, edges = frame.turned(1, hflip=True), (60, 120, 260, 300)
+    frame, edges = frame.rotated(1, hflip=True), (60, 120, 260, 300)
     picture = pictures[0].transpose(Image.Transpose.TRANSVERSE)
     grey, *colour = picture.crop(edges).convert("YCbCr").split()
     chroma = frame.cut_chroma(*edges)

@@ -6,6 +6,7 @@ from PIL import Image
 from edgeface import Detector
 from edgeface.cli import main
 from edgeface.detection.storage import load_model
+from edgeface.detector import SHIPPED_MODEL
 from edgeface.errors import DataError
 from edgeface.images.video import read_frames
 from edgeface.training import adapt as adapting
@@ -121,3 +122,30 @@ def test_a_video_of_the_empty_site(shipped, videos):
 def test_an_empty_folder_is_explained(shipped, tmp_path):
     with pytest.raises(DataError, match="no labels, pictures or videos"):
         adapting.adapt(shipped, tmp_path, Recipe())
+
+
+@pytest.mark.parametrize("older", [False, True])
+def test_an_adapted_model_names_its_parent_and_counts_what_was_labelled(
+    rgb, reference, format_2, tmp_path, older
+):
+    parent, site = format_2 / "detector.onnx" if older else SHIPPED_MODEL, tmp_path / "site"
+    site.mkdir()
+    Image.fromarray(rgb).save(site / "a.png")
+    rows = [",".join(map(str, ["a.png", *face.box])) for face in reference]
+    (site / "faces.csv").write_text("\n".join(["file,x,y,width,height", *rows]))
+    run, trained, exported = (
+        CliRunner(env={"LOKY_MAX_CPU_COUNT": "1"}).invoke,
+        tmp_path / "a.npz",
+        tmp_path / "a.onnx",
+    )
+    said = run(main, ["train", str(site), "--from", str(parent), "-o", str(trained)]).output
+    assert (
+        "Missed faces, of the 3 labelled: 0 before, 0 after." in said
+        or "already gets this site right" in said
+    )
+    assert run(main, ["export", str(trained), "-o", str(exported), "--name", "a\nb"]).exit_code == 2
+    assert run(main, ["export", str(trained), "-o", str(exported), "--name", "Zoë's porch"]).exit_code == 0
+    adapted = Detector(exported)
+    assert adapted.metadata["edgeface.parent"] == Detector(parent).digest != adapted.digest
+    assert adapted.metadata["edgeface.name"] == "Zoë's porch"
+    assert [face.landmarks is None for face in adapted.detect(rgb)] == [older] * 3

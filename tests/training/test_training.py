@@ -49,6 +49,11 @@ def test_train_export_and_detect_strangers(trained, pilots):
     assert edgeface("export", trained, "-o", exported).exit_code == 0
     assert sorted(path.name for path in trained.parent.iterdir()) == ["tiny.npz", "tiny.onnx"]
     assert_finds_the_pilots(exported, pilots)
+    face, wanted = (
+        min(Detector(model, threshold=0.2).detect(pilots), key=lambda f: abs(f.box[0] - 267))
+        for model in (exported, None)
+    )
+    assert np.abs(np.subtract(face.landmarks, wanted.landmarks)).mean() < 3  # though no label has any
     assert '"faces_per_view": 15' in Detector(exported).metadata["edgeface.recipe"]
 
 

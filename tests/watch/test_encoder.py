@@ -49,6 +49,6 @@ def test_a_4k_frame_waits_at_the_clip_s_size_and_keeps_its_colours(one_face, tur
     )
     planes = picture.to_ndarray()
     chroma = tuple(planes[2160:].reshape(2, 1080, 1920))
-    small = encoder.reduced(Frame(planes[:2160], 0.0, None, chroma, 16).turned(turns)).turned(-turns)
+    small = encoder.reduced(Frame(planes[:2160], 0.0, None, chroma, 16).rotated(turns)).rotated(-turns)
     assert small.grey.shape == (720, 1280)
     assert np.abs(np.asarray(small.picture().resize((480, 270)), float) - one_face).mean() < 2

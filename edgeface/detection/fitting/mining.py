@@ -80,7 +80,7 @@ def scanned_megapixels(picture: Picture) -> float:
 def vary(
     pictures: Sequence[Picture], search: Search, count: int, strength: float, rng: np.random.Generator
 ) -> Iterator[Variant]:
-    """Each picture turned, mirrored, relit and scaled `count` times. Strength 0 only mirrors and scales."""
+    """Each picture rolled, mirrored, relit and scaled `count` times. Strength 0 only mirrors and scales."""
     for picture in pictures:
         luma, colour = planes(load_pixels(picture.path))
         image = Image.fromarray(np.maximum(preprocess(luma, search.inputs), 1))  # zero stands for outside

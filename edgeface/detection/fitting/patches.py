@@ -20,7 +20,7 @@ Bytes = NDArray[np.uint8]
 
 @dataclass(frozen=True)
 class Square:
-    """A region of a picture: centre and side in pixels, turned by `roll` degrees, perhaps mirrored."""
+    """A region of a picture: centre and side in pixels, rotated by `roll` degrees, perhaps mirrored."""
 
     x: float
     y: float

@@ -55,7 +55,8 @@ def window_targets(variant: Variant, boxes: Floats, anchors: Floats) -> tuple[Fl
         background &= (
             (distance > np.maximum(0.45 * height, 0.4)) | (height < 0.6 * least) | (height > 1.4 * most)
         )
-        if not ignore and (box[:2] > 0).all() and (box[:2] < variant.grey.shape[::-1]).all():
+        sought = not ignore and box[3] >= variant.min_size
+        if sought and (box[:2] > 0).all() and (box[:2] < variant.grey.shape[::-1]).all():
             rows = (distance <= np.clip(0.17 * height, 0.18, 0.45)) & (height >= least) & (height <= most)
             moves[rows] = np.column_stack([shift[rows], np.log(height[rows]), np.full(rows.sum(), roll)])
     return moves, background & np.isnan(moves[:, 0])

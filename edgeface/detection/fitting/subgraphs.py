@@ -6,16 +6,16 @@ from spox import Tensor, Var, argument
 from edgeface.detection import scan
 from edgeface.detection.features import FrontEnd, describe_graph
 from edgeface.detection.model import shorter_side_graph
-from edgeface.detection.patches import Cutting, Places
+from edgeface.detection.patches import PatchSampler, RotatedBoxes
 from edgeface.detection.pyramid import NO_LIMIT, Limits
 from edgeface.detection.sampling import Picture
 from edgeface.detection.terms import floats, pick
-from edgeface.detection.windows import Searched
+from edgeface.detection.windows import SearchResult
 from edgeface.graphs.compiled import Compiled
 from edgeface.graphs.opset import op
 
 # How the verifier sees a proposal.
-PatchEncoder = tuple[Cutting, FrontEnd]
+PatchEncoder = tuple[PatchSampler, FrontEnd]
 
 
 def compile_windows(search: scan.Search) -> Compiled:
@@ -38,19 +38,19 @@ def compile_proposals(parts: scan.Scan, view: PatchEncoder | None = None) -> Com
     for stage in parts.stages:
         alive, scores = scan.reject_graph(stage, alive)
     if view:
-        cutting, front_end = view
+        sampler, front_end = view
         places, scores = scan.propose_graph(parts, searched, alive, scores)
-        descriptors = describe_graph(front_end, cutting.cut_graph(searched.planes, places))
+        descriptors = describe_graph(front_end, sampler.cut_graph(searched.planes, places))
     else:
         descriptors = alive.descriptors
-        places = Places(scan.place_graph(parts, alive), scan.rotations_graph(parts, descriptors))
+        places = RotatedBoxes(scan.place_graph(parts, alive), scan.rotations_graph(parts, descriptors))
     box = searched.to_picture(places.boxes, places.boxes)
     return Compiled(
         inputs, {"box": box, "rotation": places.rotations, "score": scores, "descriptor": descriptors}
     )
 
 
-def _searched(search: scan.Search) -> tuple[dict[str, Var], Searched[Var]]:
+def _searched(search: scan.Search) -> tuple[dict[str, Var], SearchResult[Var]]:
     image, chroma = argument(Tensor(np.uint8, (None, None))), argument(Tensor(np.uint8, (2, None, None)))
     min_size, picture = argument(Tensor(np.float32, ())), Picture(image, op.optional(chroma))
     searched = search.run_graph(picture, Limits(min_size, floats(NO_LIMIT), shorter_side_graph(image)))

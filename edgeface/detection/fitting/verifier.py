@@ -12,7 +12,7 @@ from edgeface.detection.fitting.recipes import VerifierRecipe
 from edgeface.detection.fitting.subgraphs import PatchEncoder
 from edgeface.detection.model import Prototypes
 from edgeface.detection.terms import Linear, read_out
-from edgeface.detection.verifier import Verifier, judge, mirror
+from edgeface.detection.verifier import Verifier, mirror, predict
 from edgeface.kernels import FusedKernelClassifier, ReducedKernelPCA
 from edgeface.kernels.evidence import evidence
 from edgeface.kernels.inputs import round_to_float16
@@ -21,13 +21,14 @@ VIEWS = 10  # 0, 10, ... 90 degrees
 NO_FACE = VIEWS
 HARD_FACES, HARD_OTHERS = 0.2, 0.5  # the share of each class that the last machine's worst mistakes take
 BEND, SLOPES = 30, np.arange(1, 1.42, 0.05)  # degrees past which the yaw read-out steepens, and by how much
+MANY_HELD_OUT = 10_000  # proposals
 THRESHOLD_RANGE = (0.5, 0.99)
 FACE_PROTOTYPES, OTHER_PROTOTYPES = 1000, 300
 LEAST_MEMBERS = 5  # of a prototype, so that it is no one sample
 
 
 def odds_of(verifier: Verifier, samples: Samples) -> Floats:
-    return judge(verifier, samples.descriptors, samples.scores).odds[:, 0]
+    return predict(verifier, samples.descriptors, samples.scores).odds[:, 0]
 
 
 def choose_rows(
@@ -103,6 +104,8 @@ def fit_verifier(
     # Neighbouring views split the vote, so a face is scored by the evidence against its being none.
     directions = np.zeros((NO_FACE + 2, 2), np.float32)
     directions[NO_FACE, 0], directions[NO_FACE + 1, 1] = -1, 1
+    if len(held_out.yaw) >= MANY_HELD_OUT:  # enough to learn a weight for each view's evidence too
+        directions = np.eye(NO_FACE + 2, dtype=np.float32)
     votes = evidence(machine, mirror(side, order, held_out.descriptors)[0]).astype(np.float32)
     odds = log_odds(np.hstack([votes, held_out.scores]), held_out.is_face, directions)
     return Verifier(patches, front_end, side, machine, odds, degrees, regress(oriented[is_face], moves))

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from spox import Var
 
 from edgeface.common.arrays import Floats
-from edgeface.graphs.integers import Units, filter_graph
 from edgeface.graphs.opset import op
+from edgeface.graphs.quantization import QuantScales, filter_graph
 from edgeface.recognition.quantised import quantise
 from edgeface.recognition.values import compact, floats, integers
 
@@ -25,7 +25,7 @@ class Layer:
     filters: NDArray[Any]  # (outputs, inputs, size, size)
     bias: Floats  # (outputs,)
     stride: int
-    units: Units | None = None  # if the filters are int8
+    units: QuantScales | None = None  # if the filters are int8
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from spox import Tensor, argument
 from edgeface.common.arrays import Floats
 from edgeface.detection import sampling
 from edgeface.detection.features import describe_graph
-from edgeface.detection.patches import Places, SampledPatches
+from edgeface.detection.patches import RotatedBoxes, SampledPatches
 from edgeface.detection.terms import pick
-from edgeface.detection.verifier import Verifier, correct, judge_graph
+from edgeface.detection.verifier import Verifier, correct, predict_graph
 from edgeface.graphs.compiled import Compiled
 
 FACES_AT_ONCE = 64
@@ -26,13 +26,13 @@ class YawEstimator:
         picture = sampling.Picture(grey)
         sampled = isinstance(verifier.patches, SampledPatches)
         planes: Any = sampling.sampler_graph(picture) if sampled else sampling.float_planes_graph(picture)
-        places = Places(*(argument(Tensor(np.float32, (None, columns))) for columns in (4, 2)))
+        places = RotatedBoxes(*(argument(Tensor(np.float32, (None, columns))) for columns in (4, 2)))
         descriptors = describe_graph(verifier.front_end, verifier.patches.cut_graph(planes, places))
-        verdicts = judge_graph(
+        predictions = predict_graph(
             verifier, descriptors, pick(places.boxes, 0)
         )  # no yaw depends on the scan's score
-        self._judge = Compiled(
-            {"grey": grey, **places._asdict()}, {"moves": verdicts.moves, "yaw": verdicts.yaw}
+        self._predict = Compiled(
+            {"grey": grey, **places._asdict()}, {"moves": predictions.moves, "yaw": predictions.yaw}
         )
 
     def __call__(self, grey: NDArray[np.uint8], boxes: Floats) -> Floats:
@@ -44,7 +44,9 @@ class YawEstimator:
         for start in range(0, len(boxes), FACES_AT_ONCE):
             part = boxes[start : start + FACES_AT_ONCE]
             upright = np.tile(np.array([1, 0], np.float32), (len(part), 1))
-            places = Places(np.hstack([part[:, :2] + part[:, 2:] / np.float32(2), part[:, 2:]]), upright)
-            moves = np.clip(self._judge(image, *places)["moves"], -MOST_CORRECTION, MOST_CORRECTION)
-            yaw.append(self._judge(image, *correct(places, moves))["yaw"][:, 0])
+            places = RotatedBoxes(
+                np.hstack([part[:, :2] + part[:, 2:] / np.float32(2), part[:, 2:]]), upright
+            )
+            moves = np.clip(self._predict(image, *places)["moves"], -MOST_CORRECTION, MOST_CORRECTION)
+            yaw.append(self._predict(image, *correct(places, moves))["yaw"][:, 0])
         return np.concatenate(yaw)

@@ -1,4 +1,4 @@
-"""Filters in whole numbers: maps as bytes and filters as int8, which every processor sums alike, and sooner.
+"""int8 quantization: maps as uint8 and filters as int8, which every processor sums alike, and quickly.
 
 The steps of a layer's outputs are powers of two, so converting to and from floats is exact too.
 """
@@ -24,8 +24,8 @@ UNCLIPPED = 0.9999  # the share of a map's values that must fit in a byte
 
 @Stored("units")
 @dataclass(frozen=True)
-class Units:
-    """What a 1 stands for in a layer of whole numbers."""
+class QuantScales:
+    """What a 1 stands for in an int8 layer."""
 
     filters: Floats  # (outputs,)
     inputs: float
@@ -37,10 +37,12 @@ def step_for(maps: Floats) -> float:
     return float(2 ** np.ceil(np.log2(np.quantile(maps, UNCLIPPED) / 255)))
 
 
-def round_filters(filters: Floats, inputs: float, outputs: float) -> tuple[NDArray[np.int8], Units]:
+def quantize_filters(filters: Floats, inputs: float, outputs: float) -> tuple[NDArray[np.int8], QuantScales]:
     """`filters` is (outputs, inputs, size, size), and the others are the steps of the maps."""
     scales = np.abs(filters).max(axis=(1, 2, 3)).clip(1e-9) / np.float32(LARGEST_FILTER)
-    return np.rint(filters / scales[:, None, None, None]).astype(np.int8), Units(scales, inputs, outputs)
+    return np.rint(filters / scales[:, None, None, None]).astype(np.int8), QuantScales(
+        scales, inputs, outputs
+    )
 
 
 def quantize(values: Floats, step: float) -> Floats:
@@ -57,14 +59,19 @@ def dequantize_graph(counts: Var, step: float) -> Var:
     return op.dequantize_linear(counts, *_scale(step))
 
 
-def requantize(sums: Floats, bias: Floats, scales: Units) -> Floats:
+def requantize(sums: Floats, bias: Floats, scales: QuantScales) -> Floats:
     """From the filters' sums (..., outputs) over bytes to rectified responses."""
-    responses = (sums + _whole(bias, scales)) * (np.float32(scales.inputs) * scales.filters)
+    responses = (sums + _quantized_bias(bias, scales)) * (np.float32(scales.inputs) * scales.filters)
     return quantize(responses, scales.outputs) * np.float32(scales.outputs)
 
 
 def filter_graph(
-    maps: Var, filters: NDArray[np.int8], bias: Floats, scales: Units, shortcut: bool = False, **geometry: Any
+    maps: Var,
+    filters: NDArray[np.int8],
+    bias: Floats,
+    scales: QuantScales,
+    shortcut: bool = False,
+    **geometry: Any,
 ) -> Var:
     """Rectified responses. With `shortcut`, the maps are added first, so the responses keep their sign."""
     given = quantize_graph(maps, scales.inputs)
@@ -74,7 +81,7 @@ def filter_graph(
         *_scale(scales.inputs),
         *(op.const(filters), op.const(scales.filters), op.const(np.zeros(len(bias), np.int8))),
         *scale,
-        op.const(_whole(bias, scales).astype(np.int32)),
+        op.const(_quantized_bias(bias, scales).astype(np.int32)),
         **geometry,
     )
     if shortcut:
@@ -83,7 +90,7 @@ def filter_graph(
     return dequantize_graph(counts, scales.outputs)
 
 
-def _whole(bias: Floats, scales: Units) -> Floats:
+def _quantized_bias(bias: Floats, scales: QuantScales) -> Floats:
     return np.rint(bias / scales.filters / np.float32(scales.inputs))
 
 
