@@ -49,7 +49,9 @@ class Filters(Module):  # type: ignore[misc]
         self.bank = torch.nn.Parameter(
             torch.randn(free, inputs, shape[0], shape[0]) / (shape[0] * inputs**0.5)
         )
-        self.tints: Tensor = colour and torch.nn.Parameter(0.05 * torch.randn(free, 2, colour[0], colour[0]))
+        self.chroma_weights: Tensor = colour and torch.nn.Parameter(
+            0.05 * torch.randn(free, 2, colour[0], colour[0])
+        )
         self.gain, self.shift = torch.nn.Parameter(torch.ones(free)), torch.nn.Parameter(torch.zeros(free))
         self.loaded: Any = None  # lengths and biases of filters that wait for `_calibrate`
         self.register_buffer("mean", torch.zeros(outputs))
@@ -64,8 +66,12 @@ class Filters(Module):  # type: ignore[misc]
             bank = bank - bank.mean(dim=(2, 3), keepdim=True)
         return torch.cat([bank, bank.flip(3).roll(bank.shape[1] // 2, 1)]) if self.paired else bank
 
-    def _tints(self) -> Tensor:
-        return torch.cat([self.tints, self.tints.flip(3)]) if self.paired else self.tints
+    def _chroma_filters(self) -> Tensor:
+        return (
+            torch.cat([self.chroma_weights, self.chroma_weights.flip(3)])
+            if self.paired
+            else self.chroma_weights
+        )
 
     def load(self, layer: Layer, inputs: Tensor, outputs: Tensor) -> None:
         """Take over some of a stored layer's filters and input channels.
@@ -77,7 +83,7 @@ class Filters(Module):  # type: ignore[misc]
         lengths = bank.flatten(1).norm(dim=1).clamp(1e-6)[:, None, None, None]
         self.bank.data[: len(outputs)] = bank / lengths
         if layer.chroma:
-            self.tints.data[: len(outputs)] = (
+            self.chroma_weights.data[: len(outputs)] = (
                 CHROMA_UNIT * torch.from_numpy(layer.chroma.filters)[outputs] / lengths
             )
         self.loaded = lengths.flatten(), torch.from_numpy(layer.bias)[outputs]
@@ -97,7 +103,7 @@ class Filters(Module):  # type: ignore[misc]
         maps = functional.conv2d(maps, bank, None, *self.shape[1:])
         maps = maps.contiguous(memory_format=torch.channels_last)
         if self.colour:
-            maps = maps + functional.conv2d(chroma, self._tints(), None, *self.colour[1:])
+            maps = maps + functional.conv2d(chroma, self._chroma_filters(), None, *self.colour[1:])
         if self.loaded:
             self._calibrate(maps.detach())
         gain, shift = self._both(self.gain), self._both(self.shift)
@@ -115,11 +121,13 @@ class Filters(Module):  # type: ignore[misc]
             def scaled(bank: Tensor) -> Any:
                 return (bank * gain[:, None, None, None]).half().float().numpy()
 
-            tints = (
-                ChromaFilters(scaled(self._tints() / CHROMA_UNIT), *self.colour[1:]) if self.colour else None
+            chroma_filters = (
+                ChromaFilters(scaled(self._chroma_filters() / CHROMA_UNIT), *self.colour[1:])
+                if self.colour
+                else None
             )
             bias = (self._both(self.shift) - gain * mean).numpy()
-            return Layer(scaled(self._filters()), bias, *self.shape[1:], overhang, tints)
+            return Layer(scaled(self._filters()), bias, *self.shape[1:], overhang, chroma_filters)
 
 
 class Kernels(Module):  # type: ignore[misc]

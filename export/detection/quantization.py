@@ -45,12 +45,12 @@ def _quantize_layers(
     for layer in layers:
         first = layer.filters.shape[1] == 1
         before, maps = LOG_STEP if first else stretch * step_for(maps), filter_maps([layer], maps, chroma)
-        tints = layer.chroma.filters / before if layer.chroma else layer.filters[:, :0]
-        both, scales = quantize_filters(np.hstack([layer.filters, tints]), before, step_for(maps))
-        filters, tints = np.hsplit(both, [layer.filters.shape[1]])
+        chroma_filters = layer.chroma.filters / before if layer.chroma else layer.filters[:, :0]
+        both, scales = quantize_filters(np.hstack([layer.filters, chroma_filters]), before, step_for(maps))
+        filters, chroma_filters = np.hsplit(both, [layer.filters.shape[1]])
         if first:
             filters = _summing_to_zero(filters, layer.filters / scales.filters[:, None, None, None])
-        colour = layer.chroma and replace(layer.chroma, filters=tints)
+        colour = layer.chroma and replace(layer.chroma, filters=chroma_filters)
         rounded.append(replace(layer, filters=filters, chroma=colour, scales=scales))
     return tuple(rounded), maps
 
