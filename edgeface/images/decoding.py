@@ -27,7 +27,7 @@ SIGNATURE = re.compile(
 )
 
 # For each pixel, in the decoder's own buffers and in those for shrinking.
-_DECODER_BYTES = {"WEBP": 13, "AVIF": 9, "HEIF": 0.6, "PNG": 1, "TIFF": 4}
+_DECODER_BYTES = {"WEBP": 13, "AVIF": 9, "HEIF": 1.6, "PNG": 1, "TIFF": 4}
 
 _DEEP_COLOUR = re.compile(r"(RGB[AX]?;16)([BLN])")
 _OTHER_BYTE_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
