@@ -132,9 +132,8 @@ def detect_graph(model: Model, metadata: dict[str, str]) -> onnx.ModelProto:
     outputs = {name: value for name, value in found._asdict().items() if value is not None}
     proto = build({"image": inputs.pop("image")} | options | inputs, outputs | stages.markers)
     alive_nodes = stages.name_nodes(proto.graph)
-    if isinstance(
-        model.rescoring, Rescoring
-    ):  # with an int8 verifier, onnxruntime 1.19 would then miscompute
+    # Only a float verifier's: onnxruntime 1.19 miscomputes a branch that shares an int8 verifier's constants.
+    if isinstance(model.rescoring, Rescoring):
         share_constants(proto.graph)
     described = {
         "edgeface.threshold": repr(model.threshold),

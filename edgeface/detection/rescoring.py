@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 from spox import Var
 
 from edgeface.common.arrays import Floats
-from edgeface.detection.features import describe, describe_graph
 from edgeface.detection.patches import RotatedBoxes
 from edgeface.detection.reporting import Candidates
 from edgeface.detection.scan import Proposals, rows_where_graph
 from edgeface.detection.terms import floats, pick
-from edgeface.detection.verifier import Verifier, predict, predict_graph
+from edgeface.detection.verifier import Verifier, verify, verify_graph
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
 
@@ -64,10 +63,8 @@ def rescore(
     """Average these rows' predictions with the further ones, and sort the best afresh."""
     odds, yaw, (boxes, rotations) = candidates.odds.copy(), candidates.yaw.copy(), corrected.places
     for zoom in rescoring.zooms:
-        patches = verifier.patches.cut(
-            planes, RotatedBoxes(boxes[rows] * np.array([1, 1, zoom, zoom], np.float32), rotations[rows])
-        )
-        further = predict(verifier, describe(verifier.front_end, patches), corrected.scores[rows])
+        places = RotatedBoxes(boxes[rows] * np.array([1, 1, zoom, zoom], np.float32), rotations[rows])
+        further = verify(verifier, planes, places, corrected.scores[rows])
         odds[rows] += further.odds
         yaw[rows] += further.yaw
     for sums in odds, yaw:
@@ -98,10 +95,8 @@ def rescore_graph(
         factors = np.ravel([[1, 1, zoom, zoom, 1, 1, 1] for zoom in rescoring.zooms])
         copies = op.mul(op.tile(op.gather(table, rows), op.const([1, count])), floats(factors))
         copies = op.reshape(copies, op.const([-1, 7]))
-        patches = verifier.patches.cut_graph(
-            planes, RotatedBoxes(pick(copies, 0, 1, 2, 3), pick(copies, 4, 5))
-        )
-        further = predict_graph(verifier, describe_graph(verifier.front_end, patches), pick(copies, 6))
+        places = RotatedBoxes(pick(copies, 0, 1, 2, 3), pick(copies, 4, 5))
+        further = verify_graph(verifier, planes, places, pick(copies, 6))
         odds, best = averaged(candidates.odds, further.odds), candidates.best
         yaw = averaged(candidates.yaw, further.yaw) if rescoring.yaw_limit else op.identity(candidates.yaw)
         _, order = op.top_k(op.reshape(op.gather(odds, best), op.const([-1])), op.shape(best))
