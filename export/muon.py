@@ -1,7 +1,10 @@
-"""Muon (Jordan et al. 2024): filters move along their orthogonalised momentum. Works on torch's tensors."""
+"""Muon (Jordan et al. 2024): filters move along their orthogonalised momentum."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
+
+import torch
 
 Tensor = Any
 
@@ -10,24 +13,30 @@ class Muon:
     """Each bank is rescaled to norm sqrt(outputs), as batch normalisation follows it anyway."""
 
     def __init__(self, banks: Iterable[Tensor]) -> None:
-        self.banks = [(bank, bank.new_zeros(bank.shape)) for bank in banks]
+        self.groups = defaultdict(list)  # banks with as many filters are orthogonalised together
+        for bank in banks:
+            self.groups[len(bank)].append((bank, torch.zeros_like(bank)))
 
-    def step(self, rate: float) -> None:
+    def step(self, rate: float | Tensor) -> None:
         """Uses up the gradients."""
-        for bank, velocity in self.banks:
-            velocity.mul_(0.9).add_(bank.grad)
-            direction = _orthogonalise((bank.grad + 0.9 * velocity).flatten(1))
-            bank.data.sub_(direction.reshape(bank.shape), alpha=rate)
-            bank.data.mul_(len(bank) ** 0.5 / bank.data.norm())
-            bank.grad = None
+        for count, group in self.groups.items():
+            moves = []
+            for bank, velocity in group:
+                torch.add(bank.grad, velocity, alpha=0.9, out=velocity)
+                moves.append(bank.grad.add(velocity, alpha=0.9).flatten(1))
+                bank.grad = None
+            for (bank, _), move, mixing in zip(group, moves, rate * _orthogonalisers(moves), strict=True):
+                bank.data.sub_((mixing @ move).reshape(bank.shape))
+                bank.data.mul_(count**0.5 / bank.data.norm())
 
 
-def _orthogonalise(matrix: Tensor) -> Tensor:
-    """Push every singular value towards one by Newton-Schulz iteration."""
-    matrix = matrix / (matrix.norm() + 1e-9)
-    gram = matrix @ matrix.T  # iterating on this small square spares most products with the wide matrix
-    product = identity = gram.new_ones(len(gram)).diag()
+def _orthogonalisers(matrices: list[Tensor]) -> Tensor:
+    """For each matrix, the square one that pushes its singular values towards 1, by Newton-Schulz iteration."""
+    gram = torch.stack([matrix @ matrix.T for matrix in matrices])
+    squares = gram.diagonal(dim1=1, dim2=2).sum(1)[:, None, None] + 1e-18
+    identity = torch.eye(gram.shape[1], device=gram.device)
+    gram, product, constant = gram / squares, identity * squares.rsqrt(), 3.4445 * identity
     for _ in range(4):
-        factor = 3.4445 * identity + 2.0315 * gram @ gram - 4.775 * gram
+        factor = torch.baddbmm(constant.add(gram, alpha=-4.775), gram, gram, alpha=2.0315)
         gram, product = factor @ gram @ factor, factor @ product
-    return product @ matrix
+    return product
