@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -24,14 +23,12 @@ from edgeface.recognition.calibration import Rule, SpreadRule, TailRule, fit_cla
 from edgeface.recognition.classifier import Classifier, Machines, Person
 from edgeface.recognition.doubts import Doubt, find_doubts
 from edgeface.recognition.learned.background import SHIPPED_BACKGROUND, Background
+from edgeface.recognition.linear_gallery import Group, write_gallery
 from edgeface.recognition.methods import LEARNED, Method
 from edgeface.recognition.samples import Sample, Sampler
 from edgeface.runtime.onnxfile import outline
 from edgeface.runtime.overwriting import check_output
 from edgeface.runtime.session import MAX_MODEL_BYTES, open_session
-
-if TYPE_CHECKING:
-    from edgeface.recognition.linear_gallery import Group
 
 MOST_PEOPLE = 1000
 MOST_PAIRWISE = 100
@@ -126,24 +123,19 @@ def read_network(path: Path) -> bytes:
 
 
 def enroll(
-    people: Mapping[str, Sequence[Sample]], method: Method, features: Features, kept: Sequence["Group"] = ()
+    people: Mapping[str, Sequence[Sample]], method: Method, features: Features, kept: Sequence[Group] = ()
 ) -> Enrolment:
     """The samples are from `features.sampler`. `kept` has people to carry over, for the default method."""
     if not people and not kept:
         raise DataError("there is nobody to enrol")
     if missing := [name for name, samples in people.items() if not samples]:
         raise DataError(f"no usable face of {', '.join(missing)}; add pictures, or remove the folder")
-    with needs("train"):
-        if method != Method():
+    if method != Method():
+        with needs("train"):
             from edgeface.recognition.graph import gallery_model
 
             classifier, doubts = fit_people(people, method, features)
-            return Enrolment(gallery_model(list(people), features.model, classifier, method), doubts)
-
-        import onnx
-
-        from edgeface.recognition.linear_gallery import Group, write_gallery
-
+        return Enrolment(gallery_model(list(people), features.model, classifier, method), doubts)
     if not people:
         return Enrolment(write_gallery(kept), [])
     identifier = features.identifier
@@ -152,7 +144,7 @@ def enroll(
     classifier, doubts = fit_people(people, method, features, persons)
     names = *people, *(name for group in alike for name in group.names)
     rows = np.column_stack([classifier.machines.weights, classifier.thresholds])
-    group = Group(onnx.load_from_string(features.model), identifier, names, rows, classifier.rise)
+    group = Group(features.model, identifier, names, rows, classifier.rise)
     return Enrolment(write_gallery([group, *others]), doubts)
 
 

@@ -1,24 +1,29 @@
 """Keep a gallery in step with a folder of people, as people are added, changed, renamed and forgotten."""
 
-from collections.abc import Collection, Mapping
+import json
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from edgeface.common.extras import needs
 from edgeface.detector import Detector
 from edgeface.errors import DataError, ModelError
-from edgeface.gallery import Gallery
 from edgeface.images.albums import media, person_name, subfolders
 from edgeface.recognition.doubts import Doubt
-from edgeface.recognition.enrolment import check_plan, enroll, features_identifier, load_features
+from edgeface.recognition.enrolment import (
+    Enrolment,
+    Features,
+    check_plan,
+    enroll,
+    features_identifier,
+    load_features,
+    shipped_features,
+)
+from edgeface.recognition.linear_gallery import Group, read_groups, write_gallery
 from edgeface.recognition.methods import Method
 from edgeface.recognition.reading import Reader
+from edgeface.recognition.samples import Sampler
 from edgeface.runtime.onnxfile import outline
 from edgeface.runtime.session import read_model
-
-if TYPE_CHECKING:
-    from edgeface.recognition.linear_gallery import Group
 
 
 @dataclass(frozen=True)
@@ -44,10 +49,12 @@ def update(
     rename: Mapping[str, str] | None = None,
     detector: Detector | None = None,
     features: Path | None = None,
+    sampler: Callable[[Features], Sampler] | None = None,
 ) -> Report:
     """Enrol `folder` by the default method, reading only the files that are new or changed.
 
-    `features` is a user's network, to be used in place of the shipped one.
+    `features` is a user's network, to be used in place of the shipped one. `sampler` makes what reads the
+    files, in place of a plain one with `detector`.
 
     The gallery's people who have no subfolder stay as they are, unless they are in `remove`; `rename` gives
     them new names. If they cannot stay, a DataError says so and nothing is written. Someone whose subfolder
@@ -66,29 +73,46 @@ def update(
         skipped[file] = str(cause).removeprefix(f"{file}: ")
 
     chosen = load_features(method, features)
-    read = Reader(chosen.sampler(detector or Detector()), report, cache=True).read_people(found.items())
+    reader = Reader(
+        sampler(chosen) if sampler else chosen.sampler(detector or Detector()), report, cache=True
+    )
+    read = reader.read_people(found.items())
+    del reader  # and its sessions
     people = {name: samples for name, samples in read.items() if samples}
     if not people and not kept:
         gallery.unlink(missing_ok=True)
         return Report((), skipped, [])
     enrolment = enroll(people, method, chosen, kept)
+    names = *people, *(name for group in kept for name in group.names)
+    del kept, chosen  # megabytes, which the trial of the new gallery needs
+    shipped_features.cache_clear()
     enrolment.save(gallery)
-    return Report((*people, *(name for group in kept for name in group.names)), skipped, enrolment.doubts)
+    return Report(names, skipped, enrolment.doubts)
+
+
+def edit(gallery: Path, remove: Collection[str], rename: Mapping[str, str]) -> None:
+    """Only remove and rename people, which takes neither their pictures nor the features."""
+    if kept := _absent_people(gallery, (), remove, rename):
+        Enrolment(write_gallery(kept), []).save(gallery)
+    else:
+        gallery.unlink(missing_ok=True)
 
 
 def _absent_people(
     path: Path, present: Collection[str], remove: Collection[str], rename: Mapping[str, str]
-) -> list["Group"]:
+) -> list[Group]:
     if not path.exists():
         return []
-    names = {name: rename.get(name, name) for name in Gallery(path).names if name not in remove}
+    try:  # without the session of a `Gallery`, which takes several times the file's size
+        known = json.loads(outline(read_model(path, "gallery")).metadata["edgeface.names"])
+    except (KeyError, ValueError) as error:
+        raise ModelError(f"{path}: the gallery is damaged; run edgeface enroll again") from error
+    names = {name: rename.get(name, name) for name in known if name not in remove}
     absent = {old: new for old, new in names.items() if new not in present}
     if not absent:
         return []
     if len(set(absent.values())) < len(absent):
         raise DataError(f"{path}: two of its people would have one name")
-    with needs("train"):
-        from edgeface.recognition.linear_gallery import read_groups
     try:
         groups = [group.only(absent) for group in read_groups(path.read_bytes())]
     except (KeyError, ValueError) as error:

@@ -1,34 +1,35 @@
 """Write the default method's gallery, and read its people back so that a later gallery can keep them.
 
-It is the features' graph with one matrix product appended. That needs no spox, whose memory a Pi Zero 2
-cannot spare beside a running camera. People whose pictures are gone can be named only by the features that
-enrolled them, so a gallery may hold several groups of people, each with its own features.
+It is the features' graph with one matrix product appended, byte by byte: beside a camera, a Pi Zero 2 can
+spare neither the onnx package nor its copies of the weights. People whose pictures are gone can be named only
+by the features that enrolled them, so a gallery may hold several groups of people, each with its own.
 """
 
 import base64
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
 
 from edgeface.common.arrays import Floats
+from edgeface.common.extras import needs
 from edgeface.recognition.metadata import SLOPE, gallery_metadata
 from edgeface.recognition.methods import Method
+from edgeface.runtime.onnxfile import fields, outline
 
 _GROUPS = "edgeface.groups"
 _PEOPLE = "edgeface.people"  # where galleries of a single group, from before there were groups, have its rows
 _RISE_BEFORE_GROUPS = 0.028  # times the log of the number of people
-_OUTPUTS = ("vectors", "quality", "landmarks")
+_GRAPH, _OPSET, _METADATA = 7, 8, 14  # fields of a model
+_FLOAT, _INT = 1, 2  # the types of a tensor and of an attribute
 
 
 @dataclass(frozen=True)
 class Group:
     """People who were enrolled with the same features."""
 
-    model: onnx.ModelProto  # the features, or a gallery that holds them
+    model: bytes  # the features, or a gallery that holds them
     features: str  # `Comparer.features`
     names: tuple[str, ...]
     rows: Floats  # (people, dimensions + 1) each SVM's weights, then its threshold
@@ -42,8 +43,7 @@ class Group:
 
 def read_groups(gallery: bytes) -> list[Group]:
     """Raises KeyError or ValueError if the gallery is not of the default method."""
-    model = onnx.load_from_string(gallery)
-    metadata = _metadata(model)
+    metadata = outline(gallery).metadata
     names = json.loads(metadata["edgeface.names"])
     if _GROUPS in metadata:
         entries = json.loads(metadata[_GROUPS])
@@ -53,7 +53,7 @@ def read_groups(gallery: bytes) -> list[Group]:
     groups = []
     for features, count, encoded, rise in entries:
         rows = np.frombuffer(base64.b64decode(encoded), "<f4").reshape(count, -1)
-        groups.append(Group(model, features, tuple(names[:count]), rows, rise))
+        groups.append(Group(gallery, features, tuple(names[:count]), rows, rise))
         names = names[count:]
     return groups
 
@@ -61,70 +61,71 @@ def read_groups(gallery: bytes) -> list[Group]:
 def write_gallery(groups: Sequence[Group]) -> bytes:
     """The first group's features give the gallery's vectors, quality and landmarks."""
     first, names = groups[0], [name for group in groups for name in group.names]
-    gallery = onnx.ModelProto(ir_version=first.model.ir_version, producer_name="edgeface")
-    gallery.opset_import.extend(first.model.opset_import)
-    graph, entries = gallery.graph, []
-    graph.name = "gallery"
-    graph.input.extend(first.model.graph.input)
-    graph.output.append(helper.make_tensor_value_info("scores", onnx.TensorProto.FLOAT, [None, len(names)]))
-    graph.output.extend(output for output in first.model.graph.output if output.name in _OUTPUTS)
+    metadata, header = outline(first.model).metadata, list(fields(memoryview(first.model)))
+    shape = _message((1, b""), (1, _message((1, len(names)))))
+    scores = _message((1, "scores"), (2, _message((1, _message((1, _FLOAT), (2, shape))))))
+    graph: list[bytes | memoryview] = [_message((12, scores))]
+    entries = []
     for group in groups:
         prefix = f"{group.features}/"
-        _copy_features(group.model.graph, prefix, graph)
-        svms = {"weights": group.rows[:, :-1].T, "bias": -(group.rows[:, -1] + group.rise)}
-        for name, array in svms.items():
-            graph.initializer.append(
-                numpy_helper.from_array((SLOPE * array).astype(np.float32), prefix + name)
-            )
-        graph.node.append(
-            helper.make_node("Gemm", [prefix + n for n in ("vectors", *svms)], [f"{prefix}odds"])
-        )
+        if group is first and metadata["edgeface.kind"] == "features":
+            graph.append(dict(header)[_GRAPH])
+            vectors = "vectors"
+        else:
+            with needs("train"):
+                from edgeface.recognition.carrying import features_graph
+            graph.append(features_graph(group.model, prefix, group is first))
+            vectors = f"{prefix}vectors"
+        graph += [
+            _constant(f"{prefix}weights", SLOPE * group.rows[:, :-1].T),
+            _constant(f"{prefix}bias", -SLOPE * (group.rows[:, -1] + group.rise)),
+            _node("Gemm", [vectors, f"{prefix}weights", f"{prefix}bias"], f"{prefix}odds"),
+        ]
         encoded = base64.b64encode(group.rows.astype("<f4").tobytes()).decode()
         entries.append([group.features, len(group.names), encoded, group.rise])
-    graph.node.append(helper.make_node("Concat", [f"{g.features}/odds" for g in groups], ["odds"], axis=1))
-    graph.node.append(helper.make_node("Sigmoid", ["odds"], ["scores"]))
-    graph.node.extend(helper.make_node("Identity", [f"{first.features}/{name}"], [name]) for name in _OUTPUTS)
-    metadata = gallery_metadata(
-        names, _metadata(first.model) | {"edgeface.features": first.features}, Method()
+    along_people = _message((1, "axis"), (3, 1), (20, _INT))
+    graph += [
+        _node("Concat", [f"{group.features}/odds" for group in groups], "odds", along_people),
+        _node("Sigmoid", ["odds"], "scores"),
+        _message((2, "gallery")),
+    ]
+    metadata = gallery_metadata(names, metadata | {"edgeface.features": first.features}, Method())
+    metadata[_GROUPS] = json.dumps(entries)
+    start = first.model[:2], _message((2, "edgeface")), _head(_GRAPH, sum(map(len, graph)))  # the IR version
+    end = _message(
+        *((number, bytes(value)) for number, value in header if number == _OPSET),
+        *((_METADATA, _message((1, key), (2, value))) for key, value in metadata.items()),
     )
-    helper.set_model_props(gallery, metadata | {_GROUPS: json.dumps(entries)})
-    return bytes(gallery.SerializeToString())
+    return b"".join([*start, *graph, end])
 
 
-def _copy_features(source: onnx.GraphProto, prefix: str, target: onnx.GraphProto) -> None:
-    """Copy what the features' outputs depend on, and so nobody's SVM, with every name under `prefix`."""
-    prefixed = any(f"{prefix}vectors" in node.output for node in source.node)
-    needed, nodes = {prefix * prefixed + name for name in _OUTPUTS}, []
-    for node in reversed(source.node):
-        if needed.intersection(node.output):
-            nodes.append(node)
-            needed.update(name for inner in _nested(node) for name in inner.input)
-    copy = onnx.GraphProto(
-        node=reversed(nodes), initializer=(t for t in source.initializer if t.name in needed)
-    )
-    if not prefixed:
-        _rename(copy, prefix, {"", *(value.name for value in source.input)})
-    target.MergeFrom(copy)
+# Parts of a graph. Joined, they are one graph. The numbers are those of onnx.proto.
 
 
-def _nested(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
-    yield node
-    for attribute in node.attribute:
-        for inner in attribute.g.node:
-            yield from _nested(inner)
+def _node(operator: str, inputs: Sequence[str], output: str, *attributes: bytes) -> bytes:
+    named = (2, output), (3, output), (4, operator)
+    return _message((1, _message(*((1, name) for name in inputs), *named, *((5, a) for a in attributes))))
 
 
-def _rename(graph: onnx.GraphProto, prefix: str, unchanged: set[str]) -> None:
-    for value in (*graph.input, *graph.output, *graph.initializer, *graph.value_info):
-        value.name = prefix + value.name
-    for node in graph.node:
-        node.name = prefix + (node.name or node.output[0])  # onnxruntime 1.19 fails on fusing unnamed nodes
-        for names in node.input, node.output:
-            names[:] = [name if name in unchanged else prefix + name for name in names]
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                _rename(attribute.g, prefix, unchanged)
+def _constant(name: str, array: Floats) -> bytes:
+    sizes = ((1, size) for size in array.shape)
+    return _message((5, _message(*sizes, (2, _FLOAT), (8, name), (9, array.astype("<f4").tobytes()))))
 
 
-def _metadata(model: onnx.ModelProto) -> dict[str, str]:
-    return {entry.key: entry.value for entry in model.metadata_props}
+def _message(*numbered: tuple[int, int | str | bytes]) -> bytes:
+    parts = []
+    for number, value in numbered:
+        if isinstance(value, int):
+            parts += [_varint(number << 3), _varint(value)]
+        else:
+            data = value.encode() if isinstance(value, str) else value
+            parts += [_head(number, len(data)), data]
+    return b"".join(parts)
+
+
+def _head(number: int, size: int) -> bytes:
+    return _varint(number << 3 | 2) + _varint(size)
+
+
+def _varint(value: int) -> bytes:
+    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + _varint(value >> 7)

@@ -35,7 +35,7 @@ class Outline:
 def outline(data: bytes) -> Outline:
     """Raises a ValueError that says what is wrong if the bytes are not a whole protocol buffer."""
     try:
-        list(_fields(memoryview(data)))
+        list(fields(memoryview(data)))
     except EOFError:
         raise ValueError(f"truncated: it ends in the middle, after {len(data):,} bytes") from None
     try:
@@ -50,11 +50,11 @@ def _walk(data: bytes) -> Outline:
     while pending:
         kind, message = pending.pop()
         if kind == "metadata":
-            entry = {number: str(value, "utf-8") for number, value in _fields(message)}
+            entry = {number: str(value, "utf-8") for number, value in fields(message)}
             result.metadata[entry.get(1, "")] = entry.get(2, "")
             continue
         result.has_graph |= kind == "graph"
-        for number, value in _fields(message):
+        for number, value in fields(message):
             if number in _CHILDREN[kind]:
                 pending.append((_CHILDREN[kind][number], value))
             elif (kind, number) == ("node", _NODE_DOMAIN):
@@ -64,7 +64,7 @@ def _walk(data: bytes) -> Outline:
     return result
 
 
-def _fields(message: memoryview) -> Iterator[tuple[int, memoryview]]:
+def fields(message: memoryview) -> Iterator[tuple[int, memoryview]]:
     """The number and content of each field that is a string or a message."""
     position = 0
     while position < len(message):
