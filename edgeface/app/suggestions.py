@@ -110,10 +110,11 @@ class Suggestions:
     def repeat_strangers(self) -> list[list[Visit]]:
         """The largest group first. Each visit is like its group's first, so no chain joins two people."""
         visits, found = self._visits(None)
-        vectors, free, groups = np.array(found), np.ones(len(visits), bool), []
-        for index, vector in enumerate(vectors):
+        vectors, free, groups = np.array(found, ndmin=2), np.ones(len(visits), bool), []
+        alike = vectors @ vectors.T >= self._household.faces.comparer.same
+        for index in np.flatnonzero(alike.sum(axis=1) > 1):
             if free[index]:
-                members = np.flatnonzero(free & (vectors @ vector >= self._household.faces.comparer.same))
+                members = np.flatnonzero(free & alike[index])
                 free[members] = False
                 groups.append([visits[member] for member in members])
         return sorted((group for group in groups if len(group) > 1), key=len, reverse=True)

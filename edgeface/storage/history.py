@@ -133,7 +133,8 @@ class History:
         """Of a person's visits, or with None, of strangers'."""
         condition = "name IS ? AND kind = 'face' AND features = ?"
         rows = self._with_face("signature", condition, name, features, limit=limit)
-        return [(visit, _unpack(packed)) for visit, packed in rows]
+        vectors = _unpack(b"".join(packed for _, packed in rows)).reshape(len(rows), -1) if rows else ()
+        return [(visit, vector) for (visit, _), vector in zip(rows, vectors, strict=True)]
 
     def without_embedding(self, features: str, latest: int) -> list[Visit]:
         """Of so many strangers' visits and so many others, those that this network has not seen."""
