@@ -1,191 +1,250 @@
-"""The memory of the service and its enrolment worker together, under a cap, on Linux.
+"""The memory of `edgeface watch` and its enrolment worker together, under a cap, on Linux.
 
-    python benchmarks/storage_memory.py [FILM] [--cap 230]
+    python benchmarks/storage_memory.py [--size 1920x1080] [--cap 230] [--features NETWORK.onnx]
 
-One camera plays the film in a loop, with clips, movement and the page. A visit is named, and its last frame
-is uploaded as photographs in the formats and sizes of phones. This script stands in for a small device: the
-service is told that it has only what is left under the cap, and is killed if it goes over.
-"Own" is the memory that the system cannot take back, which the cap applies to together with CODE. "Resident"
-adds every page of a library that was ever touched, each counted once.
+One H.264 camera on the loopback address shows a visit again and again, with clips, movement and an open live
+view. A visit is named, and photographs in the formats and sizes of phones are uploaded. Then the service
+starts as after an upgrade, with those photographs and a video in an album of the user's own.
+
+The cap is a watchdog, not the kernel's: the service is told of it as by `ulimit -m`, and is killed if the
+resident memory of its processes adds up to more. "Own" leaves out the libraries' pages.
 """
 
 import argparse
-import http.client
 import io
+import itertools
 import json
 import re
+import resource
+import shutil
 import subprocess
 import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, suppress
-from dataclasses import replace
+from contextlib import contextmanager, suppress
+from fractions import Fraction
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
 
+import av
+import numpy as np
+import pillow_heif
 from PIL import Image
 
 from edgeface.common.files import scratch_folder
-from edgeface.watch.config import SourceConfig, load_config
-from edgeface.watch.sources import Source, open_source
-from edgeface.watch.sources.base import Frames
+from edgeface.images.video import read_frames
 
-FILM = Path(__file__).parents[1] / "tests" / "data" / "videos" / "head-turn.mp4"
-CODE = 30e6  # bytes of the cap that are left for the libraries' code in use
+DATA = Path(__file__).parents[1] / "tests" / "data"
+FILM, OLD_FOLDER = DATA / "videos" / "head-turn.mp4", DATA / "history-1" / "recordings"
+FPS = 10
 QUICK_HEIC = {"enc_params": {"preset": "ultrafast"}, "quality": 50, "tile_size": 512}
-PHOTOGRAPHS: list[tuple[str, int, dict[str, Any]]] = [
-    ("JPEG", 12, {}),
-    ("JPEG", 108, {}),
-    ("JPEG", 12, {"progressive": True}),
-    ("JPEG", 108, {"progressive": True}),
-    ("HEIF", 12, QUICK_HEIC),
-    ("HEIF", 24, QUICK_HEIC),
-    ("PNG", 4, {"compress_level": 1}),
-    ("PNG", 12, {"compress_level": 1}),
-    ("PNG", 24, {"compress_level": 1}),
-    ("WEBP", 3, {"method": 0}),
-    ("WEBP", 24, {"method": 0}),
-]
+PHOTOGRAPHS: dict[str, dict[str, Any]] = {  # named by their megapixels
+    "2.jpg": {},  # as the page sends any photograph that the browser can show
+    "12.jpg": {},
+    "108.jpg": {},
+    "12-progressive.jpg": {"progressive": True},
+    "108-progressive.jpg": {"progressive": True},
+    "12.heic": QUICK_HEIC,
+    "24.heic": QUICK_HEIC,
+    "4.png": {"compress_level": 1},
+    "24.png": {"compress_level": 1},
+    "3.webp": {"method": 0},
+    "24.webp": {"method": 0},
+}
 
 
-class Looped(Source):
-    label, live = "film", True
+def make_inputs(folder: Path, size: tuple[int, int]) -> Path:
+    """The photographs, and the camera's film, which is returned."""
+    pillow_heif.register_heif_opener()
+    pictures = [picture for _, picture in read_frames(FILM, 1 / FPS)]
+    last, film = pictures[-1], folder / "camera-{}x{}.mp4".format(*size)
+    for name, options in PHOTOGRAPHS.items():
+        if not (folder / name).exists():
+            scale = (int(re.split(r"\D", name)[0]) * 1e6 / (last.width * last.height)) ** 0.5
+            last.resize((round(scale * last.width), round(scale * last.height))).save(
+                folder / name, **options
+            )
+    if not film.exists():
+        with av.open(str(film), "w") as container:
+            options = {"preset": "veryfast", "bf": "0", "refs": "2", "g": str(2 * FPS)}
+            stream = container.add_stream("h264", FPS, options)
+            stream.width, stream.height = size
+            for picture in [*pictures, *[last] * 2 * FPS, *[Image.new("RGB", last.size, "grey")] * 5 * FPS]:
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(np.asarray(picture), "rgb24")))
+            container.mux(stream.encode(None))
+    return film
 
-    def __init__(self, film: Path) -> None:
-        self._film = film
 
-    def frames(self) -> Frames:
-        while True:
-            began = time.monotonic()
-            for frame in open_source(SourceConfig(str(self._film))).frames():
-                time.sleep(max(0.0, began + frame.clock - time.monotonic()))
-                yield replace(frame, clock=time.monotonic())
+def start_camera(film: Path) -> str:
+    class Camera(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            self.send_response(200)
+            self.end_headers()
+            began, numbers, buffer = time.monotonic(), itertools.count(), io.BytesIO()
+            with suppress(OSError), av.open(buffer, "w", "mpegts", {"flush_packets": "1"}) as sent:
+                while True:
+                    with av.open(str(film)) as source:
+                        if not sent.streams:
+                            sent.add_stream_from_template(source.streams.video[0])
+                        for packet in filter(lambda packet: packet.size, source.demux()):
+                            packet.pts = packet.dts = number = next(numbers)
+                            packet.stream, packet.time_base, packet.duration = (
+                                sent.streams[0],
+                                Fraction(1, FPS),
+                                1,
+                            )
+                            sent.mux(packet)
+                            time.sleep(max(0.0, began + number / FPS - time.monotonic()))
+                            self.wfile.write(buffer.getvalue())
+                            buffer.truncate(buffer.seek(0))
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Camera)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return f"http://127.0.0.1:{server.server_port}/"
 
 
-def status(process: int | str, key: str) -> int:
+def status(process: int, key: str) -> int:
     found = re.search(rf"{key}:\s*(\d+) kB", Path(f"/proc/{process}/status").read_text())
     return 1024 * int(found[1]) if found else 0
 
 
-def serve(film: Path, folder: Path, cap: float) -> None:
-    from edgeface.app import photographs
-    from edgeface.app.application import App
+class Service:
+    def __init__(self, process: "subprocess.Popen[str]", folder: Path, cap: float) -> None:
+        self._process, self._folder, self._cap = process, folder, cap
+        self._own = self._resident = 0
+        threading.Thread(target=self._meter, daemon=True).start()
+        assert process.stderr
+        self._address = next(line for line in process.stderr if "the page is at" in line).split()[-1]
+        threading.Thread(target=process.stderr.read, daemon=True).start()
+        threading.Thread(target=self._look, daemon=True).start()
 
-    Image.MAX_IMAGE_PIXELS = None  # the command raises this limit too
-    vars(photographs)["free_memory"] = lambda: cap - CODE - status("self", "RssAnon")
-    settings = {"storage.folder": folder, "storage.clips": True, "events.motion": True, "page.port": 0}
-    app = App(load_config(None, settings), sources={"camera": Looped(film)})
+    def ask(self, path: str, body: bytes | None = None, method: str | None = None) -> Any:
+        request = Request(self._address + path, body, {"Content-Type": "application/json"}, method=method)
+        try:
+            return json.load(urlopen(request))
+        except HTTPError as error:
+            return json.load(error)
 
-    def tell_port() -> None:
-        while app.port is None:
-            time.sleep(0.05)
-        (folder / "port").write_text(str(app.port))
-
-    threading.Thread(target=tell_port, daemon=True).start()
-    app.run()
-
-
-class Meter(threading.Thread):
-    def __init__(self, service: "subprocess.Popen[bytes]", cap: float) -> None:
-        super().__init__(daemon=True)
-        self.own = self.resident = 0
-        self._service, self._cap = service, cap
-
-    def run(self) -> None:
-        while self._service.poll() is None:
-            with suppress(OSError):
-                tasks = Path(f"/proc/{self._service.pid}/task").iterdir()
-                family = [
-                    self._service.pid,
-                    *(int(p) for t in tasks for p in (t / "children").read_text().split()),
-                ]
-                # Until it has started its own program, a child shares all of its parent's memory.
-                family[1:] = [
-                    p for p in family[1:] if b"app.worker" in Path(f"/proc/{p}/cmdline").read_bytes()
-                ]
-                mapped = self._mapped(family)
-                for _ in range(40):
-                    own = sum(status(process, "RssAnon") for process in family)
-                    self.own, self.resident = max(self.own, own), max(self.resident, own + mapped)
-                    time.sleep(0.005)
-            if self.own + CODE > self._cap:
-                self._service.kill()
-
-    def _mapped(self, family: list[int]) -> int:
-        resident: dict[tuple[str, str], int] = {}
-        for process in family:
-            text = Path(f"/proc/{process}/smaps").read_text()
-            pattern = r"^\S+ \S+ (\S+) \S+ [1-9]\d* +(/.*)\n(?:.*\n)*?Rss: +(\d+)(?:.*\n)*?Anonymous: +(\d+)"
-            for offset, file, rss, anonymous in re.findall(pattern, text, re.MULTILINE):
-                resident[file, offset] = max(resident.get((file, offset), 0), int(rss) - int(anonymous))
-        return 1024 * sum(resident.values())
-
-
-def photographs_of(film: Path) -> Iterator[tuple[str, bytes]]:
-    import pillow_heif
-
-    pillow_heif.register_heif_opener()
-    *_, last = open_source(SourceConfig(str(film))).frames()
-    picture = last.picture()
-    for kind, megapixels, options in PHOTOGRAPHS:
-        scale, buffer = (megapixels * 1e6 / (picture.width * picture.height)) ** 0.5, io.BytesIO()
-        picture.resize((round(scale * picture.width), round(scale * picture.height))).save(
-            buffer, kind, **options
-        )
-        yield (
-            f"{megapixels} megapixels, {'progressive ' * ('progressive' in options)}{kind}",
-            buffer.getvalue(),
-        )
-
-
-def measure(film: Path, folder: Path, cap: float, service: "subprocess.Popen[bytes]") -> None:
-    def ask(path: str, body: bytes | None = None) -> Any:
-        with closing(
-            http.client.HTTPConnection("127.0.0.1", int((folder / "port").read_text()))
-        ) as connection:
-            connection.request("POST" if body else "GET", path, body, {"Content-Type": "application/json"})
-            return json.loads(connection.getresponse().read())
-
-    def report(step: str, outcome: str = "") -> None:
-        time.sleep(2)
-        while json.loads((folder / "state.json").read_text())["gallery_is_behind"]:
-            assert not (health := ask("/health"))["problems"], health
+    def report(self, step: str, outcome: object = "", wait: float = 2) -> None:
+        time.sleep(wait)
+        while (state := self._state())["gallery_is_behind"] and not state["gallery_problem"]:
+            assert self._process.poll() is None
             time.sleep(0.5)
-        assert ask("/health")["ok"]
-        print(f"{meter.own / 1e6:4.0f} {meter.resident / 1e6:8.0f}  {step}  {outcome}", flush=True)
-        meter.own = meter.resident = 0
+        time.sleep(0.5)
+        health = self.ask("health")
+        assert health["ok"], health
+        problems = " ".join(health["problems"].values())
+        print(
+            f"{self._own / 1e6:4.0f} {self._resident / 1e6:8.0f}  {step}  {outcome}  {problems}", flush=True
+        )
+        Path(f"/proc/{self._process.pid}/clear_refs").write_text("5")  # which starts VmHWM afresh
+        self._own = self._resident = 0
 
-    (meter := Meter(service, cap)).start()
-    time.sleep(15)
-    print(" own resident  MB")
-    report("watching")
-    visit = ask("/api/visits?kind=stranger")["visits"][0]
-    report(
-        "naming a visit", " ".join(ask(f"/api/visits/{visit['id']}/name?name=Ada", b'{"also": []}')["notes"])
+    def _state(self) -> Any:
+        return json.loads((self._folder / "state.json").read_text())
+
+    def _look(self) -> None:
+        while self._process.poll() is None:
+            with suppress(OSError):
+                urlopen(f"{self._address}frame.jpg").read()
+            time.sleep(0.5)
+
+    def _meter(self) -> None:
+        pid = self._process.pid
+        while self._process.poll() is None:
+            with suppress(OSError):
+                tasks = Path(f"/proc/{pid}/task").iterdir()
+                children = [int(child) for task in tasks for child in (task / "children").read_text().split()]
+                # Until it has started its own program, a child shares all of its parent's memory.
+                family = [
+                    pid,
+                    *(p for p in children if b"app.worker" in Path(f"/proc/{p}/cmdline").read_bytes()),
+                ]
+                self._own = max(self._own, sum(status(process, "RssAnon") for process in family))
+                self._resident = max(self._resident, sum(status(process, "VmHWM") for process in family))
+            if self._resident > self._cap:
+                print(f"killed at {self._resident / 1e6:.0f} MB")
+                self._process.kill()
+            time.sleep(0.02)
+
+
+@contextmanager
+def running(folder: Path, camera: str, cap: float, features: Path | None = None) -> Iterator[Service]:
+    network = f"[detection]\nfeatures = {json.dumps(str(features.absolute()))}" if features else ""
+    (config := folder.with_suffix(".toml")).write_text(
+        f"[storage]\nfolder = '{folder}'\nclips = true\n{network}"
     )
-    for step, data in photographs_of(film):
-        report(step, ask("/api/person/picture?name=Ada&sure", data).get("error", "added"))
+    command = [
+        sys.executable,
+        "-m",
+        "edgeface",
+        "watch",
+        camera,
+        f"--config={config}",
+        "--motion",
+        "--page=0",
+    ]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            resource.prlimit(process.pid, resource.RLIMIT_RSS, (int(cap), int(cap)))
+            yield Service(process, folder, cap)
+        finally:
+            process.terminate()
+            process.wait()
+
+
+def measure(folder: Path, inputs: Path, camera: str, cap: float, features: Path | None) -> None:
+    print(" own resident  MB")
+    with running(folder, camera, cap) as service:
+        service.report("watching", wait=20)
+        visit = service.ask("api/visits?kind=stranger")["visits"][-1]
+        service.report(
+            "naming a visit", service.ask(f"api/visits/{visit['id']}/name?name=Ada", b'{"also": []}')
+        )
+        for name in PHOTOGRAPHS:
+            answer = service.ask("api/person/picture?name=Ada&sure", (inputs / name).read_bytes())
+            service.report(name, answer.get("error", "added"))
+        service.report("watching with a gallery", wait=10)
+
+    (album := folder / "people" / "Ada" / "own").mkdir()
+    for file in (FILM, *(inputs / name for name in PHOTOGRAPHS)):
+        shutil.copy(file, album)
+    shutil.copy(OLD_FOLDER / "people.onnx", folder)
+    shutil.copytree(OLD_FOLDER / "people", folder / "people", dirs_exist_ok=True)
+    for network in dict.fromkeys([None, features]):
+        with running(folder, camera, cap, network) as service:
+            service.report("a user's own network" if network else "an upgrade, with an album", wait=10)
+            pictures = service.ask("api/person?name=Ada")["pictures"]
+            print(
+                *(f"{'':15}{picture['remark']}\n" for picture in pictures if picture["remark"]),
+                sep="",
+                end="",
+            )
+            if network == features:
+                service.report("forgetting", service.ask("api/person?name=Ada", b'{"also": []}', "DELETE"))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("film", type=Path, nargs="?", default=FILM)
+    parser.add_argument("--size", default="1920x1080", help="of the camera's frames")
     parser.add_argument("--cap", type=float, default=230, metavar="MB")
-    parser.add_argument("--serve", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("--features", type=Path, help="a network for detection.features, to be tried last")
+    parser.add_argument(
+        "--inputs", type=Path, help="a folder that keeps the film and photographs between runs"
+    )
     arguments = parser.parse_args()
-    if arguments.serve:
-        serve(arguments.film, arguments.serve, 1e6 * arguments.cap)
-        return
+    width, height = map(int, arguments.size.split("x"))
     with scratch_folder() as folder:
-        command = [sys.executable, *sys.argv, "--serve", str(folder)]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as service:
-            try:
-                measure(arguments.film, folder, 1e6 * arguments.cap, service)
-            finally:
-                if service.poll() is not None:
-                    print("the service went over the cap, or failed")
-                service.terminate()
+        inputs = arguments.inputs or folder
+        camera = start_camera(make_inputs(inputs, (width, height)))
+        measure(folder / "recordings", inputs, camera, 1e6 * arguments.cap, arguments.features)
 
 
 if __name__ == "__main__":

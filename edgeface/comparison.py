@@ -9,6 +9,7 @@ shorter, which lowers its dot product with every other face and with every SVM.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -73,6 +74,7 @@ class GalleryLike(Protocol):
     """A `Gallery`, which this module cannot import."""
 
     features: str | None
+    session: InferenceSession
 
     def views(self, grey: NDArray[np.uint8], faces: Sequence[Face]) -> list[View]: ...
 
@@ -88,12 +90,20 @@ class Comparer:
     """
 
     def __init__(self, threads: int = 1, model: StrPath | bytes = SHIPPED_FEATURES) -> None:
-        self._session = open_session(model, "features", threads)
+        self._open = partial(open_session, model, "features", threads)
+        self._session, self._is_shared = self._open(), False
         metadata = self._session.get_modelmeta().custom_metadata_map
         self.features: str = metadata["edgeface.features"]
         self._thresholds = Thresholds.from_metadata(metadata)
         self.same, self.different = self._thresholds.same, self._thresholds.different
         self.min_size = float(metadata["edgeface.min_size"])
+
+    def share(self, gallery: GalleryLike | None) -> None:
+        """Run the gallery's copy of the features, if they are the same, and free the memory of this one."""
+        if gallery is not None and gallery.features == self.features:
+            self._session, self._is_shared = gallery.session, True
+        elif self._is_shared:
+            self._session, self._is_shared = self._open(), False
 
     def views(
         self, grey: NDArray[np.uint8], faces: Sequence[Face], gallery: GalleryLike | None = None

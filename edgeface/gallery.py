@@ -28,15 +28,15 @@ class Gallery:
     def __init__(self, path: StrPath, threads: int = 1) -> None:
         data = read_model(path, "gallery")
         self.digest = digest(data)
-        self._session, self._token = open_session(data, "gallery", threads, label=str(path)), object()
-        metadata = self._session.get_modelmeta().custom_metadata_map
+        self.session, self._token = open_session(data, "gallery", threads, label=str(path)), object()
+        metadata = self.session.get_modelmeta().custom_metadata_map
         try:
             self.names: tuple[str, ...] = tuple(json.loads(metadata["edgeface.names"]))
             self.threshold = float(metadata["edgeface.threshold"])
             self.min_size = float(metadata["edgeface.min_size"])
             self.features: str | None = metadata.get("edgeface.features")
             self._pooling = float(metadata.get("edgeface.pooling", 0))
-            people = {output.name: output.shape for output in self._session.get_outputs()}["scores"][1]
+            people = {output.name: output.shape for output in self.session.get_outputs()}["scores"][1]
             if [type(name) for name in self.names] != [str] * people:
                 raise ValueError("the names do not fit the scores")
         except (LookupError, TypeError, ValueError) as error:
@@ -51,7 +51,7 @@ class Gallery:
 
     def views(self, grey: NDArray[np.uint8], faces: Sequence[Face]) -> list[View]:
         """As `identify`, with what `decide` needs. The vectors, if any, are of this gallery's features."""
-        found = list(run_on_faces(self._session, grey, faces))
+        found = list(run_on_faces(self.session, grey, faces))
         views: dict[int, View] = {}
         taken: list[int] = []
         for index in sorted(range(len(faces)), key=lambda index: -found[index]["scores"].max()):

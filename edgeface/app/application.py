@@ -2,18 +2,21 @@
 
 import logging
 import threading
+import time
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
-from edgeface.app.builder import Builder, is_damaged
+from edgeface.app.builder import Builder, Models, is_damaged
 from edgeface.app.camera import Camera, Viewfinder
 from edgeface.common.extras import needs
+from edgeface.common.memory import bound_heaps, free_memory
 from edgeface.comparison import Comparer
 from edgeface.detector import Detector
 from edgeface.errors import ImageError
 from edgeface.storage import Limits, Store, changes
+from edgeface.watch.budget import Budget
 from edgeface.watch.config import Config, StorageConfig
 from edgeface.watch.outputs.base import Output
 from edgeface.watch.outputs.recorder import Recorder
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MAINTAIN_EVERY = 1.0  # seconds
+SETTLING_FRAMES, SETTLING_SECONDS = 10, 10.0  # a build waits for either, to know what memory is left
 
 
 class App:
@@ -43,11 +47,14 @@ class App:
         self.port: int | None = None  # the page's, once it listens
         self.store = _make_store(config.storage)
         self.gallery = _open_gallery(config)
+        self._comparer = Comparer(config.detection.threads)
+        self._comparer.share(self.gallery.current if self.gallery else None)
         self._builder = None
         if config.storage and self.gallery:
-            self._builder = Builder(config, self.store, self.gallery, self._photograph_detector)
+            self._builder = Builder(
+                config, self.store, self.gallery, Models(self._photograph_detector, self._comparer)
+            )
         self._detector = cache(DetectorFile)  # cameras with the same settings share one
-        self._comparer = Comparer(config.detection.threads)
         self._notifier = _SharedNotifier(self.stop)
         self._making = threading.Lock()
         self.cameras = {
@@ -76,6 +83,8 @@ class App:
         shared = self.store.problems()
         if self._builder and self._builder.problem:
             shared["enrolment"] = f"New names are not in use: {self._builder.problem}"
+        if self._builder and (count := self._builder.too_large):
+            shared["pictures"] = f"People's pictures that do not fit in memory, and so are not used: {count}"
         if len(each) == 1:
             health = each.popitem()[1]
             return health | {"problems": health["problems"] | shared}
@@ -91,6 +100,8 @@ class App:
         }
 
     def run(self) -> None:
+        if self.config.storage or self.config.mqtt or self.config.page:
+            bound_heaps()
         with ExitStack() as stack:
             self._open_store(stack)
             if page := self.config.page:
@@ -131,6 +142,7 @@ class App:
             comparer=self._comparer,
             extra=extra,
             notifier=self._notifier,
+            budget=Budget(free_memory() / len(self.config.each_camera())),
         )
         return Camera(config, service, viewfinder, self.store)
 
@@ -141,12 +153,16 @@ class App:
             self._tell_cameras(changes.Rename(old, new) if new else changes.Forget(old))
         if not self.config.storage:
             return
-        over = threading.Event()
+        over, began = threading.Event(), time.monotonic()
+
+        def cameras_have_their_memory() -> bool:
+            frames = min(camera.service.status.frames for camera in self.cameras.values())
+            return frames >= SETTLING_FRAMES or time.monotonic() > began + SETTLING_SECONDS
 
         def maintain() -> None:
             while not over.is_set():
                 self.store.maintain()
-                if self._builder:
+                if self._builder and cameras_have_their_memory():
                     self._builder.poll()
                 over.wait(MAINTAIN_EVERY)
 

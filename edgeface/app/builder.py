@@ -1,7 +1,7 @@
 """Keeping the gallery in step with the people's folder.
 
 Pictures that the app made are small, and are enrolled in a thread, which takes the least memory. What may
-take long or run out of memory is left to a process of its own, `worker`, whose failure spares the cameras.
+take long or fail is left to a process of its own, `worker`, if there is room for one.
 """
 
 import json
@@ -14,9 +14,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from edgeface.common.memory import trim_heaps
+from edgeface.app.photographs import NO_ROOM
+from edgeface.common.memory import free_memory, trim_heaps
+from edgeface.comparison import Comparer
 from edgeface.detector import Detector
 from edgeface.errors import DataError, EdgefaceError
 from edgeface.runtime.onnxfile import outline
@@ -29,6 +31,15 @@ log = logging.getLogger(__name__)
 
 QUIET_SECONDS = 1.5  # after a large photograph, since they come in runs and cannot be read during a build
 RETRY_SECONDS = 600.0  # after a failure, unless something changes sooner
+WORKER_BYTES = 300e6  # with less free, a second Python would take the room that large pictures need
+NETWORK_BYTES = 130e6, 30  # the worker's with a user's network, and more for each byte of its file
+
+
+class Models(NamedTuple):
+    """The service's."""
+
+    detector: Callable[[], Detector]
+    comparer: Comparer
 
 
 class Builder:
@@ -39,10 +50,10 @@ class Builder:
         config: Config,
         store: Store,
         gallery: GalleryFile,
-        detector: Callable[[], Detector] | None = None,
+        models: Models | None = None,
     ) -> None:
-        """Without the service's `detector`, every build is left to the worker."""
-        self._store, self._gallery, self._detector = store, gallery, detector
+        """Without the service's `models`, every build is left to the worker."""
+        self._store, self._gallery, self._models = store, gallery, models
         self._path, self._detection = config.gallery_path, config.detection
         # A gallery that was only given to `watch` is not ours to fill, though a name must still leave it.
         self._is_ours = config.page is not None or config.detection.gallery is None
@@ -56,6 +67,11 @@ class Builder:
     def problem(self) -> str | None:
         """Why the last build failed."""
         return self._store.gallery_problem
+
+    @property
+    def too_large(self) -> int:
+        """How many pictures and videos the last build had no memory for."""
+        return sum(NO_ROOM in remark for remark in self._store.remarks.values())
 
     def poll(self) -> None:
         """Call it every second or so. It builds in the background if there is need."""
@@ -126,33 +142,61 @@ class Builder:
     def _enrol(self, job: GalleryJob) -> dict[Path, str]:
         if self._is_ours:
             self._set_aside_if_damaged()
-        order = {
-            "folder": self._store.people.folder,
-            "gallery": self._path,
-            "model": self._detection.model,
-            "features": self._detection.features,
-            "remove": job.remove,
-            "rename": job.rename,
-        }
         trim_heaps()
-        if self._detector and self._is_light():
-            from edgeface.app.worker import enrol
-
-            report = enrol(order, self._detector())
-        else:
-            report = self._run(json.dumps(order, default=str))
+        report = self._report(job)
         self._from_scratch = False
         trim_heaps()
         if problem := report.get("error"):
             self._retry_at = time.monotonic() + RETRY_SECONDS
             if not self._closed:
+                self._edit_names(job)
                 self._store.gallery_failed(problem)
             raise DataError(problem)
         return {Path(file): remark for file, remark in report["remarks"].items()}
 
+    def _report(self, job: GalleryJob) -> dict[str, Any]:
+        free, network = free_memory(), self._detection.features
+        order = {
+            "folder": self._store.people.folder,
+            "gallery": self._path,
+            "model": self._detection.model,
+            "features": network,
+            "remove": job.remove,
+            "rename": job.rename,
+            "room": free,
+        }
+        if network:
+            size = network.stat().st_size if network.is_file() else 0
+            if (needed := NETWORK_BYTES[0] + NETWORK_BYTES[1] * size) > free:
+                return {
+                    "error": f"detection.features needs about {needed / 1e6:.0f} MB of memory to enrol, and "
+                    f"{max(free, 0) / 1e6:.0f} MB is free; leave it out, or enrol on another machine"
+                }
+        elif self._models and (free < WORKER_BYTES or self._is_light()):
+            from edgeface.app.worker import enrol
+
+            return enrol(order, self._models.detector(), self._models.comparer, lambda: self._closed)
+        return self._run(json.dumps(order, default=str))
+
     def _is_light(self) -> bool:
         pictures = (picture for album in self._store.people.albums().values() for picture in album)
-        return not (self._from_scratch or self._detection.features) and all(p.is_ours for p in pictures)
+        return not self._from_scratch and all(picture.is_ours for picture in pictures)
+
+    def _edit_names(self, job: GalleryJob) -> None:
+        """Renaming and forgetting need no pictures, so they go through although a build cannot."""
+        if not job.edits or self._gallery.problem:
+            return
+        from edgeface.recognition.household import edit
+
+        known, rename = self._gallery.names, dict[str, str]()
+        for old, new in job.names.items():
+            if new and old in known and new not in (*known, *rename.values()):
+                rename[old] = new
+        with suppress(EdgefaceError):  # the name then stays listed, and the build's failure is reported
+            if job.names.keys() & known:
+                edit(self._path, job.names.keys() - rename.keys(), rename)
+            self._gallery.refresh()
+            self._store.gallery_edited(job)
 
     def _run(self, order: str) -> dict[str, Any]:
         try:

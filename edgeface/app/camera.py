@@ -6,6 +6,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
+from edgeface.images.resizing import thumbnail
 from edgeface.storage import Store
 from edgeface.tracking.events import Event
 from edgeface.tracking.portrait import encode_jpeg
@@ -15,7 +16,6 @@ from edgeface.watch.config import Config
 from edgeface.watch.outputs.base import Output
 from edgeface.watch.service import Service
 
-LARGEST_VIEW = (1280, 1280)
 FROZEN_SECONDS = 2.0  # by which a frame may be late
 
 
@@ -49,7 +49,7 @@ class Camera:
         self.id, self.name, self.service = config.camera, config.camera_name, service
         self.failure: str | None = None  # why it has stopped while others go on
         self._config, self._viewfinder, self._store = config, viewfinder, store
-        self._shown: tuple[Scene, bytes, list[dict[str, Any]]] | None = None
+        self._shown: tuple[float, bytes] | None = None  # a frame's clock, and its JPEG
         self._lock = threading.Lock()
 
     @property
@@ -84,13 +84,15 @@ class Camera:
         with self._lock:
             if (scene := self._viewfinder.scene) is None:
                 return None, details
-            if self._shown is None or self._shown[0] is not scene:
-                picture = scene.frame.picture()
-                picture.thumbnail(LARGEST_VIEW)
-                self._shown = scene, encode_jpeg(picture, quality=75), self._faces(scene)
-            _, jpeg, faces = self._shown
+            if self._shown is None or self._shown[0] != scene.frame.clock:
+                longest = self.service.budget.allowance(scene.frame).view_side
+                self._shown = scene.frame.clock, encode_jpeg(thumbnail(scene.frame, longest), quality=75)
+            _, jpeg = self._shown
         if self.is_live:
-            details |= {"faces": faces, "present": sum(not visitor.missing for visitor in scene.visits)}
+            details |= {
+                "faces": self._faces(scene),
+                "present": sum(not visitor.missing for visitor in scene.visits),
+            }
         return jpeg, details | {"size": scene.frame.grey.shape[::-1]}
 
     def detection(self) -> DetectionConfig:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from edgeface.app.photographs import MakeRoom, reduced
+from edgeface.app.photographs import LONGEST_SIDE, MakeRoom, reduced
 from edgeface.common.arrays import Floats
 from edgeface.comparison import Comparer
 from edgeface.detector import Detector
@@ -22,7 +22,6 @@ from edgeface.storage.history import Box
 from edgeface.tracking.geometry import Rect
 from edgeface.tracking.portrait import encode_jpeg
 
-LONGEST_SIDE = 1280
 PORTRAIT_SIDE = 640
 THUMBNAIL_SIDE = 320
 

@@ -4,26 +4,41 @@ import json
 import os
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
+
+from edgeface.app.photographs import BoundedSampler
+from edgeface.common.memory import limit_memory
+from edgeface.comparison import Comparer
 from edgeface.detector import Detector
-from edgeface.recognition.enrolment import shipped_features
+from edgeface.images.pixels import MAX_PIXELS
+from edgeface.recognition.enrolment import Features
 from edgeface.recognition.household import update
 
 
-def enrol(order: dict[str, Any], detector: Detector | None = None) -> dict[str, Any]:
+def enrol(
+    order: dict[str, Any],
+    detector: Detector | None = None,
+    comparer: Comparer | None = None,
+    stopping: Callable[[], bool] = lambda: False,
+) -> dict[str, Any]:
+    """The service lends its `detector`, and its `comparer` of the shipped features."""
+
+    def sampler(chosen: Features) -> BoundedSampler:
+        return BoundedSampler(
+            detector or Detector(order["model"]), comparer or Comparer(model=chosen.model), stopping
+        )
+
     folder, gallery = Path(order["folder"]), Path(order["gallery"])
     features = order["features"] and Path(order["features"])
     try:
-        # The shipped detector is left to `update`, which frees it once the pictures are read.
-        detector = detector or (Detector(order["model"]) if order["model"] else None)
-        report = update(folder, gallery, order["remove"], order["rename"], detector, features)
+        report = update(folder, gallery, order["remove"], order["rename"], features=features, sampler=sampler)
     except Exception as error:  # whatever it is, the page shows it and the cameras go on
         return {"error": str(error) or type(error).__name__}
-    finally:
-        shipped_features.cache_clear()  # megabytes that a service has better use for
     remarks = {str(file): f"Not used: {reason}" for file, reason in report.skipped.items()}
     for doubt in report.doubts:
         remarks[str(doubt.file)] = f"Looks like {doubt.other}" if doubt.other else "Unlike the others"
@@ -34,6 +49,8 @@ def main() -> None:
     with suppress(OSError):  # if memory runs out, Linux ends this process and spares the cameras
         Path("/proc/self/oom_score_adj").write_text("1000")
     order = json.loads(sys.stdin.readline())
+    limit_memory(order["room"])
+    Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # as the command sets it
 
     def end_with_the_parent() -> None:
         sys.stdin.read()

@@ -15,6 +15,7 @@ from PIL.ImageFile import ImageFile
 from edgeface.common.extras import pip_command
 from edgeface.common.files import StrPath
 from edgeface.errors import ImageError
+from edgeface.images.heif import is_cut, load_by_bands
 from edgeface.images.pixels import check_size, to_8_bits
 
 # Pillow knows many more, but some of those start other programs (EPS) or accept any bytes (TGA).
@@ -51,6 +52,8 @@ def opened(path: StrPath) -> Iterator[ImageFile]:
             head = file.peek(32)
             if not head:
                 raise ImageError("the file is empty")
+            if HEIF_SIGNATURE.match(head) and is_cut(file):
+                raise ImageError("the file is truncated")
             image = Image.open(file, formats=_heif_formats(head) if HEIF_SIGNATURE.match(head) else FORMATS)
             check_size(*image.size)
             yield image
@@ -78,27 +81,12 @@ def decoding_bytes(image: ImageFile, stored_size: tuple[int, int]) -> int:
     return round(pixels * (depth + _DECODER_BYTES.get(image.format or "", 0))) + coefficients
 
 
-def load_shrunk(image: ImageFile, path: StrPath, longest: int) -> Image.Image:
+def load_shrunk(image: ImageFile, path: Path, longest: int) -> Image.Image:
     """Load an opened picture and shrink it, without a second copy at full size."""
-    shrunk = _load_heif(path, longest) if image.format == "HEIF" else image
+    shrunk = load_by_bands(path, longest) if image.format == "HEIF" else image
     shrunk.load()
     deep = shrunk.mode.startswith("I")  # which older Pillows cannot filter
     shrunk.thumbnail((longest, longest), Image.Resampling.NEAREST if deep else Image.Resampling.BICUBIC, 1)
-    return shrunk
-
-
-def _load_heif(path: StrPath, longest: int) -> Image.Image:
-    """Upright, and reduced a band at a time. Through Pillow's plug-in it would be held twice."""
-    import pillow_heif
-
-    decoded = pillow_heif.open_heif(path, remove_stride=False)
-    data, stride, (width, height) = decoded.data, decoded.stride, decoded.size
-    factor = max(1, max(width, height) // longest)
-    shrunk = Image.new(decoded.mode, (-(-width // factor), -(-height // factor)))
-    for top in range(0, height, rows := 64 * factor):
-        size = width, min(rows, height - top)
-        band = Image.frombytes(decoded.mode, size, data[top * stride :], "raw", decoded.mode, stride)
-        shrunk.paste(band.reduce(factor), (0, top // factor))
     return shrunk
 
 

@@ -30,6 +30,7 @@ class Frame:
     chroma: tuple[Pixels, Pixels] | None = None  # Cb and Cr of the same view, at any resolution
     black: int = 0  # the level of black in `grey`: 0 or VIDEO_BLACK
     channels: Channels | None = None  # of a frame that came as RGB; `grey` is then its green
+    bt709: bool = False  # whether `chroma` is HD video's, and not BT.601 as in a JPEG
 
     @classmethod
     def of(cls, picture: Image.Image, clock: float) -> "Frame":

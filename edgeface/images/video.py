@@ -4,7 +4,7 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from itertools import chain, groupby
 from pathlib import Path
@@ -33,6 +33,7 @@ SUFFIXES = frozenset(
 # Formats with a plane each for 8-bit brightness, Cb and Cr. Any other is converted to the first.
 PLANAR = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "gray")
 FULL_RANGE = 2  # FFmpeg's AVCOL_RANGE_JPEG
+HD_COLOURS = (1, 9)  # its AVCOL_SPC_BT709, and BT2020_NCL, which is close to that
 RESTART = 0.5  # seconds: a time stamp that goes back further begins another recording
 
 # FFmpeg's own messages quote a stream's address, password and all.
@@ -60,6 +61,29 @@ def step_through(path: StrPath, every: float) -> Iterator[Frame]:
         raise ImageError(f"{path}: parts that could not be read: {reader.skipped}")
 
 
+def frame_size(path: StrPath) -> tuple[int, int]:
+    """The width and height as stored."""
+    with opened_video(path) as container:
+        return container.streams.video[0].width, container.streams.video[0].height
+
+
+@contextmanager
+def opened_video(path: StrPath) -> Iterator["InputContainer"]:
+    with needs("camera"):
+        import av
+
+    # An absolute path cannot be mistaken for a URL, and a playlist cannot lead to one.
+    name, options = str(Path(path).absolute()), {"protocol_whitelist": "file"}
+    try:
+        # Given as `options`, they crash PyAV 14 on a format that reveals its streams late, such as FLV.
+        with av.open(name, container_options=options) as container:
+            if not container.streams.video:
+                raise ImageError(f"{path}: holds no video")
+            yield container
+    except av.FFmpegError as error:
+        raise ImageError(f"{path}: cannot be read as a video: {error.strerror}") from error
+
+
 class VideoReader:
     """`aspect` is the picture's true width over its height, for a camera that does not state it."""
 
@@ -74,20 +98,10 @@ class VideoReader:
         self._colour_lock = threading.Lock()
 
     def play(self, path: StrPath) -> Generator[Frame, None, None]:
-        import av
-
         frame = None
-        # An absolute path cannot be mistaken for a URL, and a playlist cannot lead to one.
-        name, options = str(Path(path).absolute()), {"protocol_whitelist": "file"}
-        try:
-            # Given as `options`, they crash PyAV 14 on a format that reveals its streams late, such as FLV.
-            with av.open(name, container_options=options) as container:
-                if not container.streams.video:
-                    raise ImageError(f"{path}: holds no video")
-                for frame in self.decode(container):
-                    yield frame
-        except av.FFmpegError as error:
-            raise ImageError(f"{path}: cannot be read as a video: {error.strerror}") from error
+        with opened_video(path) as container:
+            for frame in self.decode(container):
+                yield frame
         if frame is None:
             raise ImageError(f"{path}: holds no frame that can be decoded")
 
@@ -147,7 +161,10 @@ class VideoReader:
             with self._colour_lock:
                 return np.asarray(self._to_colour.reformat(planar, format="rgb24").to_ndarray(), np.uint8)
 
-        return Frame(grey, clock, rgb, (colour[0], colour[1]) if colour else None, 0 if full else VIDEO_BLACK)
+        chroma = (colour[0], colour[1]) if colour else None
+        return Frame(
+            grey, clock, rgb, chroma, 0 if full else VIDEO_BLACK, bt709=planar.colorspace in HD_COLOURS
+        )
 
 
 def _without_stray_stamps(frames: Iterator["VideoFrame"], leap: float) -> Iterator["VideoFrame"]:

@@ -31,8 +31,9 @@ SAMPLE_SWEEPS = 100  # between two looks for old samples, since listing the fold
 class GalleryJob(NamedTuple):
     """What the next build of the gallery must do. Doing it twice gives the same gallery."""
 
-    remove: list[str]
-    rename: dict[str, str]
+    names: dict[str, str | None]  # each one's new name, or None if it is to go
+    remove: list[str]  # of those, the ones who go or are enrolled afresh
+    rename: dict[str, str]  # and the ones who have no pictures, and are carried over
     pictures_changed: bool
     edits: int
     revision: int
@@ -186,8 +187,10 @@ class Store:
         """Exactly this name. `also` are visits that they made as a stranger."""
         self._make(changes.Forget(name, list(also)))
 
-    def remark(self, picture: Picture) -> str | None:
-        return self._folder.state.value.remarks.get(picture.key)
+    @property
+    def remarks(self) -> Mapping[str, str]:
+        """By `Picture.key`, on those that the last build skipped or doubted."""
+        return self._folder.state.value.remarks
 
     @contextmanager
     def exclusively(self) -> Iterator[None]:
@@ -231,7 +234,9 @@ class Store:
             rename = {old: new for old, new in names.items() if new and old in state.gallery_carries}
             remove = [old for old in names if old not in rename]
             self._folder.editor.edits_in_hand = count
-            return GalleryJob(remove, rename, state.gallery_is_behind, count, self._folder.editor.revision)
+            return GalleryJob(
+                names, remove, rename, state.gallery_is_behind, count, self._folder.editor.revision
+            )
 
     def gallery_built(self, job: GalleryJob, remarks: Mapping[Path, str] | None) -> None:
         """`remarks` are on pictures that were skipped or doubted; None if the gallery needed no building."""
@@ -250,6 +255,10 @@ class Store:
             self._folder.mirror_state()
             state.needs_scrub |= bool(job.remove) and not self.history.flush()
             self._folder.save_state()
+
+    def gallery_edited(self, job: GalleryJob) -> None:
+        """Only the job's names were changed, so new pictures still wait."""
+        self.gallery_built(job._replace(revision=-1), None)
 
     def gallery_failed(self, problem: str) -> None:
         with self._writing():

@@ -8,6 +8,7 @@ from PIL import Image
 
 from edgeface.face import Face
 from edgeface.images.frame import Frame
+from edgeface.images.resizing import cropped
 from edgeface.tracking import decoys
 from edgeface.tracking.geometry import Rect
 
@@ -61,8 +62,9 @@ class Portrait:
         return decoys.describe(self.frame, self.face) if self.face else b""
 
     def jpeg(self, whole_frame: bool = False) -> bytes:
-        picture = self.frame.picture()
-        return encode_jpeg(picture if whole_frame else picture.crop(self.bounds().pixels()))
+        return encode_jpeg(
+            self.frame.picture() if whole_frame else cropped(self.frame, self.bounds().pixels())
+        )
 
 
 def encode_jpeg(picture: Image.Image, quality: int = 92) -> bytes:

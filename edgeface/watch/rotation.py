@@ -3,6 +3,7 @@
 import math
 
 from edgeface.detector import Detector
+from edgeface.images.resizing import reduced
 from edgeface.orientation import is_upright, rotation_to_upright
 from edgeface.tracking.scene import Scene
 
@@ -36,8 +37,7 @@ class RotationCheck:
         self._moved = now
         if now - self._tried < self._pause:
             return
-        picture = scene.frame.picture()
-        picture = picture.reduce(math.ceil(max(picture.size) / LONGEST_SIDE))
+        picture = reduced(scene.frame, math.ceil(max(scene.frame.grey.shape) / LONGEST_SIDE)).picture()
         faces = [visitor.face for visitor in scene.visits if not visitor.missing]
         degrees = rotation_to_upright(detector, picture, faces)
         if degrees:

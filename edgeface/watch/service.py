@@ -11,12 +11,14 @@ from dataclasses import asdict
 from functools import partial
 from typing import Protocol
 
+from edgeface.common.memory import spare_heaps
 from edgeface.comparison import Comparer
 from edgeface.images.frame import Frame
 from edgeface.storage import Store
 from edgeface.tracker import Tracker
 from edgeface.tracking.events import Event
 from edgeface.tracking.settings import Zone
+from edgeface.watch.budget import AMPLE, UNLIMITED, Budget
 from edgeface.watch.config import Config
 from edgeface.watch.outputs import Outputs
 from edgeface.watch.outputs.base import Output
@@ -58,11 +60,13 @@ class Service:
         comparer: Comparer,
         extra: Sequence[Output],
         notifier: Supervisor,
+        budget: Budget = UNLIMITED,
     ) -> None:
         self.stop, self.source, self.status = stop, source, Status()
-        self.outputs = Outputs(self.status, stop)
+        self.budget = budget
+        self.outputs = Outputs(self.status, stop, budget)
         self._config, self._store, self._extra, self._notifier = config, store, extra, notifier
-        self._detector, self._gallery = detector, gallery
+        self._detector, self._gallery, self._comparer = detector, gallery, comparer
         self._name = f"{config.camera_name} ({source.label})" if config.cameras else source.label
         self.tracker = Tracker(
             detector.current,
@@ -80,6 +84,7 @@ class Service:
         self._rotation = RotationCheck(config.source.rotate, config.source.hflip != config.source.vflip)
         self._pace = Pace(config.source.max_fps)
         self._pir: Pir | None = None
+        self._pixels = 0  # of the latest frame
         self._use_current_models()
 
     def adjust(self, ignore: Sequence[Zone], min_size: float | None, decoys: Sequence[bytes] = ()) -> None:
@@ -122,10 +127,7 @@ class Service:
             if (pin := config.trigger.pir_pin) is not None:
                 self._pir = stack.enter_context(closing(Pir(pin, config.trigger.pir_hold)))
             self._notifier.send(f"READY=1\nSTATUS=Watching {self._name}")
-            if self.source.live or config.detection.model or self._gallery or config.page:
-                log.info(
-                    "watching %s with %s and %s", self._name, self._detector, self._gallery or "no gallery"
-                )
+            log.info("watching %s with %s and %s", self._name, self._detector, self._gallery or "no gallery")
             reason = "error"
             try:
                 if self.source.live:
@@ -135,6 +137,7 @@ class Service:
                         config.source.max_fps,
                         name=self._name,
                         may_exit=not config.cameras or "NOTIFY_SOCKET" in os.environ,
+                        budget=self.budget,
                     )
                     self._follow(stack.enter_context(closing(reader)))
                 else:
@@ -194,6 +197,7 @@ class Service:
             status.report("model", self._detector.problem)
             if self._gallery:
                 tracker.gallery = self._gallery.current
+                self._comparer.share(tracker.gallery)
                 status.gallery = tracker.gallery.digest if tracker.gallery else None
                 status.report("gallery", self._gallery.problem)
 
@@ -202,6 +206,8 @@ class Service:
             return
         status, tracker, source = self.status, self.tracker, self._config.source
         began = time.monotonic()
+        if frame.grey.size != self._pixels:
+            self._fit(frame)
         frame = frame.rotated(-source.rotate // 90, source.hflip, source.vflip)
         with self._tracking:
             if awake := self._pir is None or self._pir.awake(frame.clock) or tracker.busy:
@@ -221,6 +227,15 @@ class Service:
         status.busy_seconds += time.monotonic() - began
         self.outputs.observe(scene)
         self._publish(events)
+
+    def _fit(self, frame: Frame) -> None:
+        self._pixels, storage = frame.grey.size, self._config.storage
+        if self.budget.allowance(frame) is not AMPLE:
+            spare_heaps()
+        shortage = self.budget.shortage(frame, clips=bool(storage and storage.clips))
+        self.status.report("memory", shortage)
+        if shortage:
+            log.warning("%s: %s", self._name, shortage)
 
     def _emit(self, action: Callable[[], list[Event]]) -> None:
         with self._tracking:

@@ -14,7 +14,7 @@ class Status:
     behind: str | None = None  # how the service has lately failed to keep up with a live source
     model: str | None = None  # the digests of the files in use
     gallery: str | None = None
-    problems: dict[str, str] = field(default_factory=dict)  # of "source", "model" and "gallery"
+    problems: dict[str, str] = field(default_factory=dict)  # of "source", "model", "gallery" and "memory"
     hint: str | None = None  # a setting that seems to be wrong
     frames: int = 0
     skipped_frames: int = 0

@@ -57,10 +57,11 @@ def test_one_tap_names_a_repeat_stranger_who_is_then_known_at_every_camera(start
     assert Gallery(folder.parent / "g.onnx").names == ("Ada L.", "Ben")
 
 
-def test_photographs_renaming_and_removing(start, photograph, folder, traces):
+def test_photographs_renaming_and_removing(start, photograph, folder, traces, monkeypatch):
     home = start()
     home.ok("POST", "/api/person/picture", photograph("woman"), name=ADA)
     assert traces("taken at home", folder) == []
+    monkeypatch.setattr("edgeface.app.photographs.free_memory", lambda: 100e6)
     huge = io.BytesIO()
     Image.new("1", (9500, 9000)).save(huge, "PNG")
     for body, reason in (
@@ -69,7 +70,7 @@ def test_photographs_renaming_and_removing(start, photograph, folder, traces):
         (photograph("man"), "does not look like"),
         (b"<svg onload=x>", "not a picture"),
         (b"", "empty"),
-        (huge.getvalue(), "MB is the limit"),
+        (huge.getvalue(), "MB can be spared"),
     ):
         assert reason in home.ask("POST", "/api/person/picture", body, name=ADA).body["error"]
     home.knows(ADA)

@@ -1,8 +1,8 @@
 """What would not fit in memory is refused from its header."""
 
 import io
+import shutil
 import struct
-from contextlib import nullcontext
 
 import numpy as np
 import pillow_heif
@@ -11,39 +11,110 @@ from PIL import Image
 
 from edgeface.app import photographs
 from edgeface.errors import ImageError
-from edgeface.images import SAMPLE, load_picture
+from edgeface.images import SAMPLE, heif, load_picture
+from tests.recognition.test_external import save_network
 
 
 def read(path, longest=1280):
-    with photographs.reduced(path, longest, nullcontext) as picture:
+    with photographs.reduced(path, longest) as picture:
         return picture
 
 
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
-def test_a_huge_progressive_jpeg_is_refused_though_it_would_be_decoded_small(tmp_path):
+def test_a_huge_progressive_jpeg_is_refused_though_it_would_be_decoded_small(tmp_path, free):
+    free(200)
     Image.new("RGB", (16, 16)).save(buffer := io.BytesIO(), "JPEG", progressive=True)
     small, huge = (b"\xff\xc2\0\x11\x08" + struct.pack(">HH", *size) for size in ((16, 16), (9000, 12_000)))
     (tmp_path / "huge.jpg").write_bytes(buffer.getvalue().replace(small, huge))
-    with pytest.raises(ImageError, match=r"at 108 megapixels it would take 3\d\d MB"):
+    with pytest.raises(ImageError, match=r"at 12000x9000 it would take 3\d\d MB"):
         read(tmp_path / "huge.jpg")
 
 
-def test_only_a_jpeg_of_that_size_is_read_where_memory_is_short(tmp_path, monkeypatch):
-    monkeypatch.setattr(photographs, "free_memory", lambda: 20e6)
+@pytest.fixture
+def free(monkeypatch):
+    def set_free(megabytes):
+        for module in ("photographs", "builder", "application"):
+            monkeypatch.setattr(f"edgeface.app.{module}.free_memory", lambda: 1e6 * megabytes)
+        monkeypatch.setattr("edgeface.watch.service.spare_heaps", lambda: None)  # it would slow later tests
+
+    return set_free
+
+
+def test_the_limit_is_the_memory_that_is_free(tmp_path, free):
     for name in ("a.jpg", "a.png", "a.webp"):
-        Image.new("RGB", (2560, 1300)).save(tmp_path / name, method=0, compress_level=1)
+        Image.new("RGB", (2560, 1600)).save(tmp_path / name, method=0, compress_level=1)
+    free(26)
     assert read(tmp_path / "a.jpg").width == 1280
     for name in ("a.png", "a.webp"):
-        with pytest.raises(ImageError, match="10 MB is the limit; send a smaller copy"):
+        with pytest.raises(ImageError, match="10 MB can be spared; use a smaller copy"):
             read(tmp_path / name)
+    free(100)
+    assert read(tmp_path / "a.png").size == read(tmp_path / "a.webp").size == (1280, 800)
 
 
-def test_a_heic_is_reduced_upright(tmp_path):
+def save_heic(picture, path, orientation=1, **options):
     pillow_heif.register_heif_opener()
-    upright, exif = load_picture(SAMPLE).resize((603, 450)), Image.Exif()
-    exif[0x0112] = 6
-    upright.rotate(90, expand=True).save(
-        tmp_path / "a.heic", exif=exif.tobytes(), enc_params={"preset": "ultrafast"}
-    )
-    picture = read(tmp_path / "a.heic", 201)
-    assert np.abs(np.asarray(picture, float) - upright.reduce(3)).mean() < 4
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    picture.save(path, exif=exif.tobytes(), enc_params={"preset": "ultrafast"}, **options)
+
+
+@pytest.mark.parametrize(("orientation", "tile"), [(6, 0), (1, 256), (3, 256), (6, 256), (8, 256), (2, 256)])
+def test_a_heic_is_reduced_upright(tmp_path, orientation, tile):
+    path = tmp_path / "a.heic"
+    save_heic(load_picture(SAMPLE).resize((608, 448)), path, orientation, tile_size=tile, thumbnails=[100])
+    if tile and orientation != 2:
+        assert heif.load_by_tiles(path, heif.grid_of(path), 152)
+    assert np.abs(np.asarray(read(path, 152), float) - load_picture(path).reduce(4)).mean() < 3
+
+
+def test_a_cut_heic_is_refused(tmp_path):
+    save_heic(load_picture(SAMPLE), path := tmp_path / "a.heic", tile_size=256)
+    whole = path.read_bytes()
+    for length in (20, 300, 900, len(whole) // 2):
+        path.write_bytes(whole[:length])
+        with pytest.raises(ImageError):
+            read(path)
+        with pytest.raises(ImageError):
+            load_picture(path)
+
+
+def test_an_album_is_enrolled_without_a_worker_where_memory_is_short(
+    start, scenes, videos, folder, free, monkeypatch, until
+):
+    free(26)
+    monkeypatch.delattr("edgeface.app.builder._start_worker")
+    (album := folder / "people" / "Ada").mkdir(parents=True)
+    large = scenes["woman"].resize((2880, 1620))
+    large.save(album / "a.jpg")
+    large.save(album / "b.png", compress_level=1)
+    save_heic(large.reduce(2), album / "c.heic", tile_size=512)
+    shutil.copy(videos / "head-turn.mp4", album / "d.mp4")
+    home = start(storage__clips=True)
+    home.knows("Ada")
+    assert until(lambda: home.app.health()["problems"].get("pictures")).endswith("not used: 1")
+    remarks = [picture["remark"] for picture in home.ok("GET", "/api/person", name="Ada")["pictures"]]
+    assert [bool(remark) for remark in remarks] == [False, True, False, False]
+    assert "at 2880x1620 it would take 24 MB of memory" in remarks[1]
+    visit, health = home.visit("woman"), home.ok("GET", "/health")
+    assert (visit.name, visit.clip, health["ok"]) == ("Ada", None, True)
+    assert "frames of 480x270 need about 33 MB more" in health["problems"]["memory"]
+    assert "no clips are recorded" in health["problems"]["memory"]
+
+
+def test_a_user_s_network_names_people_and_without_room_for_it_they_can_still_be_forgotten(
+    start, photograph, folder, tmp_path, free, traces
+):
+    home = start(detection__features=save_network(tmp_path / "network.onnx"))
+    for name, scene in (("Adalind", "woman"), ("Ben", "man")):
+        home.ok("POST", "/api/person/picture", photograph(scene), name=name)
+    home.knows("Adalind", "Ben")
+    assert home.app.gallery.current.features != home.app.household.features
+    assert home.visit("woman").name == "Adalind"
+
+    free(100)
+    home.ok("POST", "/api/person/rename", name="Ben", to="Bob")
+    assert "and 100 MB is free" in home.ok("GET", "/health")["problems"]["enrolment"]
+    assert home.ok("DELETE", "/api/person", name="Adalind") == {"notes": []}
+    assert (home.app.gallery.names, traces("Adalind", folder)) == (("Bob",), [])
+    assert (home.visit("woman").name, home.visit("man").name) == (None, "Bob")

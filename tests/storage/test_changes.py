@@ -139,7 +139,7 @@ def test_remarks_outlast_a_restart(bench):
     store.add_picture("Ada", b"wall")
     (picture,) = store.people.pictures("Ada")
     store.gallery_built(store.gallery_job(), {picture.path: "Not used: no face"})
-    assert bench.start().remark(picture) == "Not used: no face"
+    assert bench.start().remarks[picture.key] == "Not used: no face"
 
 
 @pytest.mark.parametrize("kind", ["linked album", "linked subfolder", "own album"])

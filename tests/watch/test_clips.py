@@ -11,12 +11,13 @@ import numpy as np
 import pytest
 
 from edgeface.images.frame import Frame
+from edgeface.images.video import frame_size
 from edgeface.storage import Sighting, Visit
 from edgeface.tracking.events import Event
 from edgeface.tracking.portrait import Portrait
 from edgeface.tracking.scene import Scene
+from edgeface.watch.budget import AMPLE, LEAST, Budget
 from edgeface.watch.config import StorageConfig
-from edgeface.watch.outputs import clips as module
 from edgeface.watch.outputs.clips import Clips
 
 NOON = datetime(2026, 6, 1, 12, tzinfo=timezone(timedelta(hours=2)))
@@ -106,8 +107,22 @@ def test_frames_that_wait_for_a_stuck_encoder_are_bounded_in_bytes(store, tmp_pa
         clips.observe(Scene(frame, (), True))
         if step == 30:
             clips.publish(Event("enter", 1, 1, portrait=Portrait(frame_at(0)), id="A"))
-    held = sum(ref().size for ref in alive if ref() is not None)
+    held, most = sum(ref().size for ref in alive if ref() is not None), AMPLE.clip_bytes
     stuck.set()
     finish(clips)
-    assert module.WAITING_BYTES / 2 < held <= module.WAITING_BYTES * 1.1
+    assert most / 2 < held <= most * 1.1
     assert next(store.folder.glob("clips/*.mp4")).stat().st_size
+
+
+@pytest.mark.parametrize(
+    ("spare", "size"), [(1e9, (1280, 720)), (40e6, (640, 360)), (0, (480, 270)), (-1, None)]
+)
+def test_clips_are_as_large_as_the_memory_allows(store, tmp_path, finish, spare, size):
+    frame = frame_at(0, (1080, 1920))
+    clips = Clips(store, StorageConfig(tmp_path), False, "Door", Budget(LEAST.needed(frame) + spare))
+    clips.observe(Scene(frame, (), True))
+    for kind in ("enter", "leave"):
+        clips.publish(Event(kind, 1, 1, portrait=Portrait(frame), id="A"))
+    finish(clips)
+    sizes = [frame_size(path) for path in store.folder.glob("clips/*.mp4")]
+    assert (sizes, clips.problem) == ([size] if size else [], None)

@@ -38,7 +38,7 @@ def test_json_lines_and_nothing_else(watch, videos, tmp_path):
     assert leave.keys() >= keys | {"duration", "reason"}
     assert datetime.fromisoformat(enter["time"]).utcoffset() is not None
     assert (enter["track"], enter["format"], leave["position"]) == (1, 1, 1.76)
-    assert run.stderr == ""
+    assert run.stderr == f"watching {videos / 'head-turn.mp4'} with model {enter['model']} and no gallery\n"
     assert list(tmp_path.iterdir()) == []
 
 
@@ -77,7 +77,7 @@ def test_a_closed_pipe_ends_quietly(videos):
     arguments = [sys.executable, "-m", "edgeface", "watch", videos / "walk-up.mp4"]
     result = subprocess.run(arguments, stdout=writing, stderr=subprocess.PIPE, timeout=60)
     os.close(writing)
-    assert (result.returncode, result.stderr) == (0, b"")
+    assert (result.returncode, result.stderr.splitlines()[1:]) == (0, [])
 
 
 def test_a_disk_that_takes_no_more_is_reported_and_detection_goes_on(watch, film, one_face, nobody, tmp_path):

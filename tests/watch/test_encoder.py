@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import av
-import numpy as np
 import pytest
 from PIL import Image
 
@@ -14,7 +13,7 @@ from edgeface.watch.outputs import encoder
 @pytest.fixture
 def fragmented(tmp_path, one_face):
     frame, path = Frame.of(Image.fromarray(one_face), 0.0), tmp_path / "fragments.mp4"
-    h264 = encoder.Encoder(frame)
+    h264 = encoder.Encoder(frame, 1280)
     packets = [h264.encode(replace(frame, clock=number / 10))[0] for number in range(15)]
     writer = encoder.Mp4Writer(path, packets[0], {})
     for packet in packets:
@@ -40,15 +39,3 @@ def test_a_copy_with_another_header_is_not_accepted(fragmented, tmp_path, monkey
 
     monkeypatch.setattr(av, "open", open_with_a_bad_header)
     assert not encoder.index(fragmented, tmp_path / "copy.mp4")
-
-
-@pytest.mark.parametrize("turns", [0, 1])
-def test_a_4k_frame_waits_at_the_clip_s_size_and_keeps_its_colours(one_face, turns):
-    picture = av.VideoFrame.from_ndarray(one_face, "rgb24").reformat(
-        3840, 2160, "yuv420p", dst_colorspace="ITU709"
-    )
-    planes = picture.to_ndarray()
-    chroma = tuple(planes[2160:].reshape(2, 1080, 1920))
-    small = encoder.reduced(Frame(planes[:2160], 0.0, None, chroma, 16).rotated(turns)).rotated(-turns)
-    assert small.grey.shape == (720, 1280)
-    assert np.abs(np.asarray(small.picture().resize((480, 270)), float) - one_face).mean() < 2

@@ -51,7 +51,11 @@ def person() -> dict[str, Any]:
     pictures = store.people.pictures(name)
     return person_json(name, pictures) | {
         "pictures": [
-            {"file": picture.key, "address": picture_url(name, picture), "remark": store.remark(picture)}
+            {
+                "file": picture.key,
+                "address": picture_url(name, picture),
+                "remark": store.remarks.get(picture.key),
+            }
             for picture in pictures
         ],
         "visits": store.history.count(name),

@@ -7,10 +7,10 @@ from contextlib import suppress
 from functools import partial
 
 from edgeface.common.extras import needs
-from edgeface.common.memory import bound_heaps
 from edgeface.storage import StorageError, Store
 from edgeface.tracking.events import Event
 from edgeface.tracking.scene import Scene
+from edgeface.watch.budget import UNLIMITED, Budget
 from edgeface.watch.config import Config
 from edgeface.watch.outputs.base import ENDS, Output
 from edgeface.watch.outputs.lines import Lines
@@ -25,9 +25,9 @@ FILE_WAIT = 3.0  # seconds that a slow disk may hold back an event which names a
 class Outputs:
     """Every configured output, as one."""
 
-    def __init__(self, status: Status, stop: threading.Event) -> None:
+    def __init__(self, status: Status, stop: threading.Event, budget: Budget = UNLIMITED) -> None:
         self.all: list[Output] = []
-        self._status, self._stop = status, stop
+        self._status, self._stop, self._budget = status, stop, budget
 
     def open(
         self,
@@ -37,8 +37,6 @@ class Outputs:
         gallery: GalleryFile | None = None,
         extra: Sequence[Output] = (),
     ) -> None:
-        if config.storage or config.mqtt or config.page:
-            bound_heaps()
         for output in self._build(config, live, store, gallery, extra):
             self.all.append(output)
             if store and store.folder:
@@ -98,7 +96,7 @@ class Outputs:
             if storage.clips:
                 with needs("camera"):
                     from edgeface.watch.outputs.clips import Clips
-                yield Clips(store, storage, live, config.camera_name)
+                yield Clips(store, storage, live, config.camera_name, self._budget)
         yield from extra
         if config.mqtt:
             with needs("camera"):

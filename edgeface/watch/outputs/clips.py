@@ -15,16 +15,17 @@ import av
 
 from edgeface.errors import EdgefaceError
 from edgeface.images.frame import Frame
+from edgeface.images.resizing import reduced
 from edgeface.storage import Store
 from edgeface.tracking.events import Event
 from edgeface.tracking.scene import Scene
+from edgeface.watch.budget import AMPLE, UNLIMITED, Budget
 from edgeface.watch.config import StorageConfig
 from edgeface.watch.outputs.base import Output, OutputError
-from edgeface.watch.outputs.encoder import FPS, KEYFRAME_EVERY, Encoder, Mp4Writer, Packet, index, reduced
+from edgeface.watch.outputs.encoder import FPS, KEYFRAME_EVERY, Encoder, Mp4Writer, Packet, index
 from edgeface.watch.pace import Pace
 
-WAITING_BYTES = 40_000_000  # of frames that wait for the encoder: 86 at 640x480, 12 at 1920x1080
-PRE_ROLL_SHARE = 0.75  # of them. A pre-roll that would need more gets fewer frames a second
+PRE_ROLL_SHARE = 0.75  # of the bytes that may wait. One that would need more gets fewer frames a second
 LONGEST_WAIT = 3.0  # seconds for which an early frame waits for the encoder
 SYNC_EVERY = 2.0  # seconds; with the fragment being written, this is what a power cut can take
 TOGETHER = 1.0  # visits that start within so many seconds share a clip
@@ -112,11 +113,13 @@ class Clips(Output):
         config: StorageConfig,
         live: bool,
         camera_name: str,
+        budget: Budget = UNLIMITED,
     ) -> None:
         super().__init__()
         self._store, self._config, self._live = store, config, live
-        self._camera_name = camera_name
+        self._camera_name, self._budget = camera_name, budget
         self._seen: dict[str, float] = {}  # by visit, the clock of its latest frame
+        self._side = AMPLE.clip_side
         self._pace = Pace(FPS)
         self._pre_roll: deque[Frame] = deque()
         self._latest: Frame | None = None
@@ -129,11 +132,16 @@ class Clips(Output):
         self.patience = min(scene.frame.clock - time.monotonic(), LONGEST_WAIT)
         if not self._pace.admits(scene.frame.clock):
             return
-        frame = reduced(scene.frame)
+        allowance = self._budget.allowance(scene.frame)
+        if not allowance.clip_side:
+            return
+        frame = reduced(scene.frame, max(scene.frame.grey.shape) // allowance.clip_side)
+        self._side = allowance.clip_side
         recently = frame.clock - self._config.pre_roll - KEYFRAME_EVERY
         self._seen = {visit: clock for visit, clock in self._seen.items() if clock >= recently}
         self._seen |= {visitor.id: frame.clock for visitor in scene.visits if not visitor.missing}
-        room = max(2, WAITING_BYTES // sum(plane.size for plane in (frame.grey, *(frame.chroma or ()))))
+        size = sum(plane.size for plane in (frame.grey, *(frame.chroma or ())))
+        room = max(2, allowance.clip_bytes // size)
         if self._live:
             self.capacity = room
         if self._run and self._recording_on:
@@ -146,6 +154,8 @@ class Clips(Output):
 
     def publish(self, event: Event) -> None:
         if event.id is None or event.portrait is None:
+            return
+        if event.id not in self._visits and not self._budget.allowance(event.portrait.frame).clip_side:
             return
         self._latest = self._latest or event.portrait.frame
         now, clip = self._latest.clock, self._visits.get(event.id)
@@ -209,7 +219,7 @@ class Clips(Output):
             return
         packets = []
         if frame is not None:
-            run.encoder = run.encoder or Encoder(frame)
+            run.encoder = run.encoder or Encoder(frame, self._side)
             run.recent += (packets := run.encoder.encode(frame))
             while run.recent and run.recent[0].clock < now - self._config.pre_roll - 2 * KEYFRAME_EVERY:
                 run.recent.popleft()

@@ -12,14 +12,10 @@ from typing import NamedTuple
 import av
 import numpy as np
 from av.video.frame import PictureType
-from av.video.reformatter import ColorRange, Colorspace
-from PIL import Image
 
 from edgeface.images.frame import Frame
-from edgeface.images.pixels import Pixels
 
 FPS = 10
-MAX_WIDTH = 1280  # larger frames are reduced, since a Pi 5 has no hardware encoder
 KEYFRAME_EVERY = 2.0  # seconds; a clip can start only at one
 MILLISECONDS = Fraction(1, 1000)
 FRAGMENTED = {"movflags": "empty_moov+default_base_moof", "frag_duration": "1000000", "flush_packets": "1"}
@@ -39,11 +35,11 @@ class Packet(NamedTuple):
 class Encoder:
     """It holds no frame back, and writes no file: several clips can share its packets."""
 
-    def __init__(self, first: Frame) -> None:
+    def __init__(self, first: Frame, longest: int) -> None:
         context = self._context = av.CodecContext.create("h264", "w")
         context.options = X264 | {"x264-params": COLOURS}
         height, width = first.grey.shape
-        scale = min(1.0, MAX_WIDTH / max(width, height))
+        scale = min(1.0, longest / max(width, height))
         context.width, context.height = (2 * int(scale * side / 2) for side in (width, height))
         context.pix_fmt, context.thread_count, context.time_base = "yuv420p", 1, MILLISECONDS
         context.colorspace, context.color_primaries, context.color_trc, context.color_range = 6, 1, 13, 1
@@ -82,33 +78,6 @@ class Mp4Writer:
     def abandon(self) -> None:
         with suppress(av.FFmpegError):
             self._container.close()
-
-
-def reduced(frame: Frame) -> Frame:
-    """A frame of twice the clips' size or more, such as 4K, as a small one that is cheap to keep waiting."""
-    factor = max(frame.grey.shape) // MAX_WIDTH
-    if factor < 2 or frame.chroma is None:
-        return frame
-    height, width = (side // factor // 2 * 2 for side in frame.grey.shape)
-    black = frame.black
-    grey = np.asarray(Image.fromarray(frame.grey).reduce(factor))[:height, :width]
-    rows, columns = (
-        np.linspace(0, side, count // 2, endpoint=False, dtype=int)
-        for side, count in zip(frame.chroma[0].shape, (height, width), strict=True)
-    )
-    cb, cr = (plane[rows][:, columns] for plane in frame.chroma)
-
-    def rgb() -> Pixels:
-        planes = np.concatenate([grey.ravel(), cb.ravel(), cr.ravel()]).reshape(-1, width)
-        # Video of this size is BT.709. Full-range frames come from JPEGs and the Pi camera, and are BT.601.
-        picture = av.VideoFrame.from_ndarray(planes, format="yuv420p").reformat(
-            format="rgb24",
-            src_colorspace=Colorspace.ITU709 if black else Colorspace.ITU601,
-            src_color_range=ColorRange.MPEG if black else ColorRange.JPEG,
-        )
-        return np.asarray(picture.to_ndarray(), np.uint8)
-
-    return Frame(grey, frame.clock, rgb, (cb, cr), black)
 
 
 def index(fragmented: Path, target: Path) -> bool:

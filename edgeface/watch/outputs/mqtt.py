@@ -21,6 +21,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from edgeface.errors import SettingError
 from edgeface.images.frame import Frame
+from edgeface.images.resizing import thumbnail
 from edgeface.storage import StorageError, Store
 from edgeface.tracking.events import Event
 from edgeface.tracking.portrait import encode_jpeg
@@ -38,7 +39,7 @@ KEEPALIVE = 30
 STORED_PICTURES = 100  # of the events that are kept over a restart
 STRANGER = "stranger"
 VIEW_EVERY, IDLE_VIEW_EVERY = 2.0, 30.0  # seconds between the camera entity's pictures
-LARGEST_VIEW = (960, 960)
+LONGEST_VIEW = 960  # pixels
 FAREWELL = 2.5  # seconds at the end for which events still go out one picture at a time
 
 
@@ -245,8 +246,7 @@ class Mqtt(Output):
 
     def _send_view(self, frame: Frame) -> None:
         if not self._client.want_write():  # on a slow network, pictures would pile up before the events
-            picture = frame.picture()
-            picture.thumbnail(LARGEST_VIEW)
+            picture = thumbnail(frame, LONGEST_VIEW)
             self._client.publish(self._topics.of("camera"), encode_jpeg(picture, quality=70))
 
     def _introduce(self, names: Iterable[str]) -> None:

@@ -8,7 +8,7 @@ from edgeface.tracking.events import Event
 from edgeface.watch.config import StorageConfig
 from edgeface.watch.outputs.base import ENDS, Output
 
-WAITING_PIXELS = 8_000_000  # of the frames that queued events may keep in memory
+WAITING_PIXELS = 4_000_000  # of the frames that queued events may keep in memory
 
 
 class Recorder(Output):

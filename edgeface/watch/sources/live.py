@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 
 from edgeface.errors import EdgefaceError
 from edgeface.images.frame import Frame
+from edgeface.watch.budget import UNLIMITED, Budget
 from edgeface.watch.pace import Pace
 from edgeface.watch.sources.base import Source
 
@@ -25,7 +26,6 @@ STEADY = 10.0  # a source that has worked for this long is retried quickly again
 OPENING = 10.0  # the time that a source may take to start, beyond its timeout
 HUNG = 60.0  # a driver that is this late with its own timeout will never answer
 PAUSE = 2.0  # seconds by which `next` is late if the whole process was stopped, or the machine asleep
-BUFFER_PIXELS = 8_000_000  # 12 MB of YUV. The rest of a burst waits, compressed, in the network's buffers
 LATE = 1.0  # seconds past its time at which a frame gives way to a newer one
 LONGEST_STEP = 10.0  # stamps further apart are a camera's clock being set
 SHORTEST_JUMP = 0.25  # so are stamps this far apart, if that is also three times their usual step
@@ -53,10 +53,11 @@ class LiveReader:
         max_fps: float = math.inf,
         name: str | None = None,
         may_exit: bool = True,
+        budget: Budget = UNLIMITED,
     ) -> None:
         self.skipped = 0  # frames that were too late to look at
         self._source, self._timeout, self._pace = source, timeout, Pace(max_fps)
-        self._name, self._may_exit = name or source.label, may_exit
+        self._name, self._may_exit, self._budget = name or source.label, may_exit, budget
         self._changed = threading.Condition()
         self._items: deque[Frame | Lost] = deque()
         self._clock = -math.inf  # of the latest frame
@@ -179,7 +180,7 @@ class LiveReader:
 
     def _offer(self, frame: Frame) -> bool:
         """Put the frame in the buffer. True if that was full."""
-        room = max(2, BUFFER_PIXELS // frame.grey.size)
+        room = max(2, self._budget.allowance(frame).buffer_pixels // frame.grey.size)
         with self._changed:
             full = len(self._items) >= room
             while len(self._items) >= room and not self._closed.is_set():
