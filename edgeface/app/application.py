@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING, Any
 from edgeface.app.builder import Builder, Models, is_damaged
 from edgeface.app.camera import Camera, Viewfinder
 from edgeface.common.extras import needs
-from edgeface.common.memory import bound_heaps, free_memory
+from edgeface.common.memory import bound_heaps
 from edgeface.comparison import Comparer
 from edgeface.detector import Detector
 from edgeface.errors import ImageError
 from edgeface.storage import Limits, Store, changes
-from edgeface.watch.budget import Budget
 from edgeface.watch.config import Config, StorageConfig
 from edgeface.watch.outputs.base import Output
 from edgeface.watch.outputs.recorder import Recorder
@@ -142,7 +141,7 @@ class App:
             comparer=self._comparer,
             extra=extra,
             notifier=self._notifier,
-            budget=Budget(free_memory() / len(self.config.each_camera())),
+            cameras=len(self.config.each_camera()),
         )
         return Camera(config, service, viewfinder, self.store)
 

@@ -20,7 +20,7 @@ from edgeface.app.photographs import NO_ROOM
 from edgeface.common.memory import free_memory, trim_heaps
 from edgeface.comparison import Comparer
 from edgeface.detector import Detector
-from edgeface.errors import DataError, EdgefaceError
+from edgeface.errors import DataError, EdgefaceError, ModelError
 from edgeface.runtime.onnxfile import outline
 from edgeface.storage import StorageError, Store
 from edgeface.storage.store import GalleryJob
@@ -29,8 +29,9 @@ from edgeface.watch.reloading import GalleryFile
 
 log = logging.getLogger(__name__)
 
-QUIET_SECONDS = 1.5  # after a large photograph, since they come in runs and cannot be read during a build
+QUIET_SECONDS = 1.5  # after a large photograph, since they come in runs
 RETRY_SECONDS = 600.0  # after a failure, unless something changes sooner
+STOPPING = "edgeface is stopping"
 WORKER_BYTES = 300e6  # with less free, a second Python would take the room that large pictures need
 NETWORK_BYTES = 130e6, 30  # the worker's with a user's network, and more for each byte of its file
 
@@ -58,6 +59,8 @@ class Builder:
         # A gallery that was only given to `watch` is not ours to fill, though a name must still leave it.
         self._is_ours = config.page is not None or config.detection.gallery is None
         self._building = threading.RLock()
+        # Whoever waits for `_room` holds `_queue`, so that a build cannot take it back at once.
+        self._room, self._queue = threading.RLock(), threading.RLock()
         self._thread: threading.Thread | None = None
         self._worker: subprocess.Popen[str] | None = None
         self._quiet_until = self._retry_at = 0.0
@@ -99,8 +102,8 @@ class Builder:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """No build runs within the block, which leaves its memory for something else."""
-        with self._building:
+        """No build in this process reads or writes within the block, which may therefore have its memory."""
+        with self._queue, self._room:
             try:
                 yield
             finally:
@@ -123,7 +126,11 @@ class Builder:
             from edgeface.recognition.household import is_outdated
 
             self._set_aside_if_damaged()
-            if not self._path.exists() or is_outdated(self._path, self._detection.features):
+            try:
+                is_current = self._path.exists() and not is_outdated(self._path, self._detection.features)
+            except ModelError:  # the user's network cannot be read, as the build will report
+                is_current = False
+            if not is_current:
                 self._from_scratch = True
                 self._store.rebuild_gallery()
 
@@ -139,7 +146,7 @@ class Builder:
                 if not self._closed:  # the cause may hold names, which the log must not
                     log.warning("the gallery is not rebuilt; the page and /health say why")
 
-    def _enrol(self, job: GalleryJob) -> dict[Path, str]:
+    def _enrol(self, job: GalleryJob) -> dict[Path, str] | None:
         if self._is_ours:
             self._set_aside_if_damaged()
         trim_heaps()
@@ -147,10 +154,14 @@ class Builder:
         self._from_scratch = False
         trim_heaps()
         if problem := report.get("error"):
+            if self._closed:
+                raise DataError(problem)
+            if self._edit_names(job):
+                if not job.pictures_changed:
+                    return None
+                self._store.gallery_edited(job)
             self._retry_at = time.monotonic() + RETRY_SECONDS
-            if not self._closed:
-                self._edit_names(job)
-                self._store.gallery_failed(problem)
+            self._store.gallery_failed(problem)
             raise DataError(problem)
         return {Path(file): remark for file, remark in report["remarks"].items()}
 
@@ -175,34 +186,48 @@ class Builder:
         elif self._models and (free < WORKER_BYTES or self._is_light()):
             from edgeface.app.worker import enrol
 
-            return enrol(order, self._models.detector(), self._models.comparer, lambda: self._closed)
+            with self._room:
+                report = enrol(order, self._models.detector(), self._models.comparer, self._give_way)
+                self._gallery.refresh()
+            return report
         return self._run(json.dumps(order, default=str))
+
+    def _give_way(self) -> None:
+        """An album may take a Pi an hour, and the page must show and take photographs meanwhile."""
+        if self._closed:
+            raise DataError(STOPPING)
+        self._room.release()
+        with self._queue:
+            self._room.acquire()
 
     def _is_light(self) -> bool:
         pictures = (picture for album in self._store.people.albums().values() for picture in album)
         return not self._from_scratch and all(picture.is_ours for picture in pictures)
 
-    def _edit_names(self, job: GalleryJob) -> None:
+    def _edit_names(self, job: GalleryJob) -> bool:
         """Renaming and forgetting need no pictures, so they go through although a build cannot."""
         if not job.edits or self._gallery.problem:
-            return
+            return False
         from edgeface.recognition.household import edit
 
         known, rename = self._gallery.names, dict[str, str]()
         for old, new in job.names.items():
             if new and old in known and new not in (*known, *rename.values()):
                 rename[old] = new
-        with suppress(EdgefaceError):  # the name then stays listed, and the build's failure is reported
+        with suppress(
+            EdgefaceError, OSError
+        ):  # the name then stays listed, and the build's failure is reported
             if job.names.keys() & known:
                 edit(self._path, job.names.keys() - rename.keys(), rename)
             self._gallery.refresh()
-            self._store.gallery_edited(job)
+            return True
+        return False
 
     def _run(self, order: str) -> dict[str, Any]:
         try:
             with _start_worker() as self._worker:
                 if self._closed:
-                    return {"error": "edgeface is stopping"}
+                    return {"error": STOPPING}
                 print(order, file=self._worker.stdin, flush=True)
                 assert self._worker.stdout
                 report: dict[str, Any] = json.loads(self._worker.stdout.readline())

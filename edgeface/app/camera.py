@@ -85,7 +85,7 @@ class Camera:
             if (scene := self._viewfinder.scene) is None:
                 return None, details
             if self._shown is None or self._shown[0] != scene.frame.clock:
-                longest = self.service.budget.allowance(scene.frame).view_side
+                longest = self.service.budget.allowance.view_side
                 self._shown = scene.frame.clock, encode_jpeg(thumbnail(scene.frame, longest), quality=75)
             _, jpeg = self._shown
         if self.is_live:

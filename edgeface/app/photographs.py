@@ -11,7 +11,7 @@ from PIL import Image
 from edgeface.common.memory import free_memory, trim_heaps
 from edgeface.comparison import Comparer
 from edgeface.detector import Detector
-from edgeface.errors import DataError, ImageError
+from edgeface.errors import ImageError
 from edgeface.images import heif, load_picture
 from edgeface.images.decoding import decoding_bytes, load_shrunk, opened
 from edgeface.images.video import frame_size, is_video
@@ -19,7 +19,7 @@ from edgeface.recognition.samples import Sample, Sampler
 
 LONGEST_SIDE = 1280  # at which a photograph is searched
 WORKING_BYTES = 16_000_000  # for what a camera may need meanwhile: a search, a snapshot and a clip
-ALWAYS_BYTES = 14_000_000  # an enrolment takes more, and none runs meanwhile; enough for any phone's JPEG
+ALWAYS_BYTES = 8_000_000  # enough for a phone's JPEG. An enrolment takes more, and none runs meanwhile
 SEARCH_BYTES, VIDEO_BYTES = 12, 40  # for each pixel that is searched at full size
 LARGE_PIXELS = 1_000_000  # a picture with more does not fit beside an enrolment
 NO_ROOM = "MB of memory"  # in every refusal
@@ -59,13 +59,12 @@ def _decoded_whole(path: Path, longest: int, take_room: Callable[[], None]) -> I
 class BoundedSampler(Sampler):
     """A photograph that does not fit at its full size is read at a smaller one, or else refused."""
 
-    def __init__(self, detector: Detector, comparer: Comparer, stopping: Callable[[], bool]) -> None:
+    def __init__(self, detector: Detector, comparer: Comparer, before_file: Callable[[], None]) -> None:
         super().__init__(detector, comparer)
-        self._stopping = stopping
+        self._before_file = before_file
 
     def read(self, file: Path) -> list[Sample] | str:
-        if self._stopping():
-            raise DataError("edgeface is stopping")
+        self._before_file()
         if is_video(file):
             size = frame_size(file)
             _check_room(size, VIDEO_BYTES * size[0] * size[1], "a smaller copy, or photographs")

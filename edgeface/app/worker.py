@@ -24,13 +24,15 @@ def enrol(
     order: dict[str, Any],
     detector: Detector | None = None,
     comparer: Comparer | None = None,
-    stopping: Callable[[], bool] = lambda: False,
+    before_file: Callable[[], None] = lambda: None,
 ) -> dict[str, Any]:
-    """The service lends its `detector`, and its `comparer` of the shipped features."""
+    """The service lends its `detector`, and its `comparer` of the shipped features, and may pause or stop
+    the work in `before_file`.
+    """
 
     def sampler(chosen: Features) -> BoundedSampler:
         return BoundedSampler(
-            detector or Detector(order["model"]), comparer or Comparer(model=chosen.model), stopping
+            detector or Detector(order["model"]), comparer or Comparer(model=chosen.model), before_file
         )
 
     folder, gallery = Path(order["folder"]), Path(order["gallery"])

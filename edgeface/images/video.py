@@ -63,12 +63,14 @@ def step_through(path: StrPath, every: float) -> Iterator[Frame]:
 
 def frame_size(path: StrPath) -> tuple[int, int]:
     """The width and height as stored."""
-    with opened_video(path) as container:
+    # FFmpeg would decode a frame to learn what a phone's video states in its header.
+    stated = Path(path).suffix.lower() in (".mp4", ".mov")
+    with opened_video(path, {"skip_frame": "all"} if stated else None) as container:
         return container.streams.video[0].width, container.streams.video[0].height
 
 
 @contextmanager
-def opened_video(path: StrPath) -> Iterator["InputContainer"]:
+def opened_video(path: StrPath, decoder_options: dict[str, str] | None = None) -> Iterator["InputContainer"]:
     with needs("camera"):
         import av
 
@@ -76,7 +78,7 @@ def opened_video(path: StrPath) -> Iterator["InputContainer"]:
     name, options = str(Path(path).absolute()), {"protocol_whitelist": "file"}
     try:
         # Given as `options`, they crash PyAV 14 on a format that reveals its streams late, such as FLV.
-        with av.open(name, container_options=options) as container:
+        with av.open(name, options=decoder_options, container_options=options) as container:
             if not container.streams.video:
                 raise ImageError(f"{path}: holds no video")
             yield container

@@ -233,5 +233,6 @@ class Archive:
 
 def cut(jpeg: bytes, box: Box | None) -> Image.Image:
     """A picture that is smaller than the box says has been cut already."""
-    picture = Image.open(io.BytesIO(jpeg), formats=["JPEG"]).convert("RGB")
-    return picture.crop(box) if box and box[2] <= picture.width and box[3] <= picture.height else picture
+    picture = Image.open(io.BytesIO(jpeg), formats=["JPEG"])
+    is_whole = box and box[2] <= picture.width and box[3] <= picture.height
+    return (picture.crop(box) if is_whole else picture).convert("RGB")

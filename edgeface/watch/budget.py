@@ -3,7 +3,9 @@
 import math
 from typing import NamedTuple
 
+from edgeface.common.memory import spare_heaps
 from edgeface.images.frame import Frame
+from edgeface.images.resizing import reduced
 
 
 class Allowance(NamedTuple):
@@ -23,24 +25,42 @@ AMPLE = Allowance(150e6, 80, 8_000_000, 1280, 1280, 40_000_000)
 LEAN = Allowance(85e6, 24, 2_000_000, 640, 640, 10_000_000)
 LEAST = Allowance(55e6, 24, 2_000_000, 640, 480, 4_000_000)
 NO_CLIPS = Allowance(45e6, 24, 2_000_000, 640, 0, 0)
+SHRUNK_SIDE = 1280  # at most, of frames for which even that is too much
 
 
-class Budget(NamedTuple):
-    free: float  # bytes
+class Budget:
+    """One camera's. The thread that reads its source calls `fit`, and others read the result."""
 
-    def allowance(self, frame: Frame) -> Allowance:
-        return next((each for each in (AMPLE, LEAN, LEAST) if each.needed(frame) <= self.free), NO_CLIPS)
+    def __init__(self, free: float = math.inf, clips: bool = False) -> None:
+        self.allowance = AMPLE
+        self.shortage: str | None = None  # what does not fit, and what to do about it
+        self._free, self._clips = free, clips
+        self._pixels, self._factor = 0, 1
 
-    def shortage(self, frame: Frame, clips: bool) -> str | None:
-        """What does not fit, and what to do about it."""
-        if (needed := (LEAST if clips else NO_CLIPS).needed(frame)) <= self.free:
-            return None
-        losses = ["no clips are recorded"] * clips + ["it may run out"] * (NO_CLIPS.needed(frame) > self.free)
-        height, width = frame.grey.shape
-        return (
-            f"frames of {width}x{height} need about {(needed - self.free) // 1e6 + 1:.0f} MB more memory "
-            f"than is free, so {' and '.join(losses)}; choose a smaller stream or size"
-        )
+    def fit(self, frame: Frame) -> Frame:
+        """The frame to watch, which is a smaller copy only as the last resort."""
+        if frame.grey.size != self._pixels:
+            self._plan(frame)
+        return reduced(frame, self._factor)
 
-
-UNLIMITED = Budget(math.inf)
+    def _plan(self, frame: Frame) -> None:
+        self._pixels, (height, width) = frame.grey.size, frame.grey.shape
+        fitting = [each for each in (AMPLE, LEAN, LEAST, NO_CLIPS) if each.needed(frame) <= self._free]
+        self.allowance = fitting[0] if fitting else NO_CLIPS
+        self._factor = 1 if fitting else math.ceil(max(width, height) / SHRUNK_SIDE)
+        if self.allowance is not AMPLE:
+            spare_heaps()
+        losses = ["no clips are recorded"] if self._clips and self.allowance is NO_CLIPS else []
+        if self._factor > 1:
+            losses.append(
+                f"they are watched at 1/{self._factor} of that size, to which all pixel sizes refer"
+            )
+        if not fitting:
+            losses.append("memory may still run out")
+        missing = (LEAST if self._clips else NO_CLIPS).needed(frame) - self._free
+        self.shortage = None
+        if losses:
+            self.shortage = (
+                f"frames of {width}x{height} need about {missing // 1e6 + 1:.0f} MB more memory than is "
+                f"free: {'; '.join(losses)}. Choose a smaller stream or size"
+            )

@@ -11,14 +11,14 @@ from dataclasses import asdict
 from functools import partial
 from typing import Protocol
 
-from edgeface.common.memory import spare_heaps
+from edgeface.common.memory import free_memory
 from edgeface.comparison import Comparer
 from edgeface.images.frame import Frame
 from edgeface.storage import Store
 from edgeface.tracker import Tracker
 from edgeface.tracking.events import Event
 from edgeface.tracking.settings import Zone
-from edgeface.watch.budget import AMPLE, UNLIMITED, Budget
+from edgeface.watch.budget import Budget
 from edgeface.watch.config import Config
 from edgeface.watch.outputs import Outputs
 from edgeface.watch.outputs.base import Output
@@ -44,8 +44,8 @@ class Supervisor(Protocol):
 class Service:
     """Runs one camera, once. Setting `stop`, from any thread, ends every visit and makes `run` return.
 
-    Several cameras share the models and a `store`. `extra` outputs come after storage's. Every public method
-    but `run` may be called from any thread.
+    Several `cameras` share the models, the memory and a `store`. `extra` outputs come after storage's. Every
+    public method but `run` may be called from any thread.
     """
 
     def __init__(
@@ -60,11 +60,11 @@ class Service:
         comparer: Comparer,
         extra: Sequence[Output],
         notifier: Supervisor,
-        budget: Budget = UNLIMITED,
+        cameras: int = 1,
     ) -> None:
         self.stop, self.source, self.status = stop, source, Status()
-        self.budget = budget
-        self.outputs = Outputs(self.status, stop, budget)
+        self.budget = Budget(free_memory() / cameras, clips=bool(config.storage and config.storage.clips))
+        self.outputs = Outputs(self.status, stop, self.budget)
         self._config, self._store, self._extra, self._notifier = config, store, extra, notifier
         self._detector, self._gallery, self._comparer = detector, gallery, comparer
         self._name = f"{config.camera_name} ({source.label})" if config.cameras else source.label
@@ -84,7 +84,6 @@ class Service:
         self._rotation = RotationCheck(config.source.rotate, config.source.hflip != config.source.vflip)
         self._pace = Pace(config.source.max_fps)
         self._pir: Pir | None = None
-        self._pixels = 0  # of the latest frame
         self._use_current_models()
 
     def adjust(self, ignore: Sequence[Zone], min_size: float | None, decoys: Sequence[bytes] = ()) -> None:
@@ -154,7 +153,7 @@ class Service:
             for frame in frames:
                 if not self._keep_going():
                     break
-                self._take(frame)
+                self._take(self.budget.fit(frame))
 
     def _follow(self, reader: LiveReader) -> None:
         status, tracker, label = self.status, self.tracker, self.source.label
@@ -206,8 +205,9 @@ class Service:
             return
         status, tracker, source = self.status, self.tracker, self._config.source
         began = time.monotonic()
-        if frame.grey.size != self._pixels:
-            self._fit(frame)
+        if (shortage := self.budget.shortage) != status.problems.get("memory"):
+            status.report("memory", shortage)
+            log.warning("%s: %s", self._name, shortage or "its frames fit in memory now")
         frame = frame.rotated(-source.rotate // 90, source.hflip, source.vflip)
         with self._tracking:
             if awake := self._pir is None or self._pir.awake(frame.clock) or tracker.busy:
@@ -227,15 +227,6 @@ class Service:
         status.busy_seconds += time.monotonic() - began
         self.outputs.observe(scene)
         self._publish(events)
-
-    def _fit(self, frame: Frame) -> None:
-        self._pixels, storage = frame.grey.size, self._config.storage
-        if self.budget.allowance(frame) is not AMPLE:
-            spare_heaps()
-        shortage = self.budget.shortage(frame, clips=bool(storage and storage.clips))
-        self.status.report("memory", shortage)
-        if shortage:
-            log.warning("%s: %s", self._name, shortage)
 
     def _emit(self, action: Callable[[], list[Event]]) -> None:
         with self._tracking:

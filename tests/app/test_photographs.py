@@ -3,6 +3,7 @@
 import io
 import shutil
 import struct
+import time
 
 import numpy as np
 import pillow_heif
@@ -12,6 +13,7 @@ from PIL import Image
 from edgeface.app import photographs
 from edgeface.errors import ImageError
 from edgeface.images import SAMPLE, heif, load_picture
+from edgeface.recognition.samples import Sampler
 from tests.recognition.test_external import save_network
 
 
@@ -33,9 +35,9 @@ def test_a_huge_progressive_jpeg_is_refused_though_it_would_be_decoded_small(tmp
 @pytest.fixture
 def free(monkeypatch):
     def set_free(megabytes):
-        for module in ("photographs", "builder", "application"):
-            monkeypatch.setattr(f"edgeface.app.{module}.free_memory", lambda: 1e6 * megabytes)
-        monkeypatch.setattr("edgeface.watch.service.spare_heaps", lambda: None)  # it would slow later tests
+        for module in ("app.photographs", "app.builder", "watch.service"):
+            monkeypatch.setattr(f"edgeface.{module}.free_memory", lambda: 1e6 * megabytes)
+        monkeypatch.setattr("edgeface.watch.budget.spare_heaps", lambda: None)  # it would slow later tests
 
     return set_free
 
@@ -100,6 +102,51 @@ def test_an_album_is_enrolled_without_a_worker_where_memory_is_short(
     assert (visit.name, visit.clip, health["ok"]) == ("Ada", None, True)
     assert "frames of 480x270 need about 33 MB more" in health["problems"]["memory"]
     assert "no clips are recorded" in health["problems"]["memory"]
+
+
+def test_a_long_album_does_not_keep_the_page_from_reading_photographs(
+    start, scenes, folder, free, monkeypatch, until
+):
+    free(100)
+    (album := folder / "people" / "Ada").mkdir(parents=True)
+    scenes["woman"].resize((1920, 1080)).save(album / "0.jpg")
+    for number in range(1, 500):
+        (album / f"{number}.jpg").symlink_to(album / "0.jpg")
+    read_so_far = []
+
+    def read_slowly(_sampler, file):
+        read_so_far.append(file)
+        time.sleep(0.2)
+        return "no face"
+
+    monkeypatch.setattr(Sampler, "read", read_slowly)
+    home = start()
+    until(lambda: read_so_far)
+    picture = home.app.store.people.pictures("Ada")[0]
+    assert home.ok("GET", "/api/person/picture", name="Ada", file=picture.key).startswith(b"\xff\xd8")
+    assert len(read_so_far) < 400
+    home.stop()
+    assert len(read_so_far) < 500
+
+
+def test_a_missing_network_is_reported_at_the_start(start, format_1, folder, tmp_path, until):
+    shutil.copytree(format_1.with_name("history-1") / "recordings", folder)
+    home = start(detection__features=tmp_path / "typo.onnx")
+    assert "typo.onnx" in until(lambda: home.app.health()["problems"].get("enrolment"))
+    assert "Anne-Marie" in home.app.gallery.names
+
+
+def test_a_stream_that_does_not_fit_is_watched_at_a_smaller_size(start, scenes, free, until):
+    free(100)
+    home = start()
+    home.scenes = scenes | {"woman": scenes["woman"].resize((2560, 1440))}
+    home.show("woman")
+    until(home.here)
+    health = home.ok("GET", "/state")
+    assert (health["ok"], health["size"]) == (True, [1280, 720])
+    assert "frames of 2560x1440 need about 34 MB more memory" in health["problems"]["memory"]
+    home.show("nobody")
+    until(lambda: not home.app.health()["problems"])
 
 
 def test_a_user_s_network_names_people_and_without_room_for_it_they_can_still_be_forgotten(

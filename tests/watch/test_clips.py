@@ -117,12 +117,14 @@ def test_frames_that_wait_for_a_stuck_encoder_are_bounded_in_bytes(store, tmp_pa
 @pytest.mark.parametrize(
     ("spare", "size"), [(1e9, (1280, 720)), (40e6, (640, 360)), (0, (480, 270)), (-1, None)]
 )
-def test_clips_are_as_large_as_the_memory_allows(store, tmp_path, finish, spare, size):
+def test_clips_are_as_large_as_the_memory_allows(store, tmp_path, finish, spare, size, monkeypatch):
+    monkeypatch.setattr("edgeface.watch.budget.spare_heaps", lambda: None)  # it would slow later tests
     frame = frame_at(0, (1080, 1920))
-    clips = Clips(store, StorageConfig(tmp_path), False, "Door", Budget(LEAST.needed(frame) + spare))
-    clips.observe(Scene(frame, (), True))
+    budget = Budget(LEAST.needed(frame) + spare, clips=True)
+    clips = Clips(store, StorageConfig(tmp_path), False, "Door", budget)
+    clips.observe(Scene(budget.fit(frame), (), True))
     for kind in ("enter", "leave"):
         clips.publish(Event(kind, 1, 1, portrait=Portrait(frame), id="A"))
     finish(clips)
     sizes = [frame_size(path) for path in store.folder.glob("clips/*.mp4")]
-    assert (sizes, clips.problem) == ([size] if size else [], None)
+    assert (sizes, clips.problem, budget.shortage is None) == ([size] if size else [], None, bool(size))

@@ -2,6 +2,7 @@
 
 import io
 import struct
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,11 @@ from werkzeug.wsgi import wrap_file
 from edgeface.app.web import params
 from edgeface.app.web.serializers import camera_name, file_stem, local_start
 from edgeface.storage import Visit
+from edgeface.storage.archive import cut
 from edgeface.tracking.portrait import encode_jpeg
 
 routes = Blueprint("media", __name__)
+_decoding = threading.Lock()  # a page asks for many tiles at once, and a whole frame takes megabytes
 
 
 @routes.get("/visits/<key>/snapshot.jpg")
@@ -28,7 +31,8 @@ def tile(key: str) -> Response:
     """Head and shoulders, even where the snapshot is of the whole frame."""
     jpeg = _jpeg(params.visit(key))
     if crop := params.store().history.crop(key):
-        jpeg = encode_jpeg(Image.open(io.BytesIO(jpeg)).crop(crop), quality=85)
+        with _decoding:
+            jpeg = encode_jpeg(cut(jpeg, crop), quality=85)
     return Response(jpeg, mimetype="image/jpeg")
 
 

@@ -10,7 +10,7 @@ from edgeface.common.extras import needs
 from edgeface.storage import StorageError, Store
 from edgeface.tracking.events import Event
 from edgeface.tracking.scene import Scene
-from edgeface.watch.budget import UNLIMITED, Budget
+from edgeface.watch.budget import Budget
 from edgeface.watch.config import Config
 from edgeface.watch.outputs.base import ENDS, Output
 from edgeface.watch.outputs.lines import Lines
@@ -25,7 +25,7 @@ FILE_WAIT = 3.0  # seconds that a slow disk may hold back an event which names a
 class Outputs:
     """Every configured output, as one."""
 
-    def __init__(self, status: Status, stop: threading.Event, budget: Budget = UNLIMITED) -> None:
+    def __init__(self, status: Status, stop: threading.Event, budget: Budget | None = None) -> None:
         self.all: list[Output] = []
         self._status, self._stop, self._budget = status, stop, budget
 

@@ -19,7 +19,7 @@ from edgeface.images.resizing import reduced
 from edgeface.storage import Store
 from edgeface.tracking.events import Event
 from edgeface.tracking.scene import Scene
-from edgeface.watch.budget import AMPLE, UNLIMITED, Budget
+from edgeface.watch.budget import AMPLE, Budget
 from edgeface.watch.config import StorageConfig
 from edgeface.watch.outputs.base import Output, OutputError
 from edgeface.watch.outputs.encoder import FPS, KEYFRAME_EVERY, Encoder, Mp4Writer, Packet, index
@@ -113,11 +113,11 @@ class Clips(Output):
         config: StorageConfig,
         live: bool,
         camera_name: str,
-        budget: Budget = UNLIMITED,
+        budget: Budget | None = None,
     ) -> None:
         super().__init__()
         self._store, self._config, self._live = store, config, live
-        self._camera_name, self._budget = camera_name, budget
+        self._camera_name, self._budget = camera_name, budget or Budget()
         self._seen: dict[str, float] = {}  # by visit, the clock of its latest frame
         self._side = AMPLE.clip_side
         self._pace = Pace(FPS)
@@ -132,7 +132,7 @@ class Clips(Output):
         self.patience = min(scene.frame.clock - time.monotonic(), LONGEST_WAIT)
         if not self._pace.admits(scene.frame.clock):
             return
-        allowance = self._budget.allowance(scene.frame)
+        allowance = self._budget.allowance
         if not allowance.clip_side:
             return
         frame = reduced(scene.frame, max(scene.frame.grey.shape) // allowance.clip_side)
@@ -155,7 +155,7 @@ class Clips(Output):
     def publish(self, event: Event) -> None:
         if event.id is None or event.portrait is None:
             return
-        if event.id not in self._visits and not self._budget.allowance(event.portrait.frame).clip_side:
+        if event.id not in self._visits and not self._budget.allowance.clip_side:
             return
         self._latest = self._latest or event.portrait.frame
         now, clip = self._latest.clock, self._visits.get(event.id)

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 
 from edgeface.errors import EdgefaceError
 from edgeface.images.frame import Frame
-from edgeface.watch.budget import UNLIMITED, Budget
+from edgeface.watch.budget import Budget
 from edgeface.watch.pace import Pace
 from edgeface.watch.sources.base import Source
 
@@ -53,11 +53,11 @@ class LiveReader:
         max_fps: float = math.inf,
         name: str | None = None,
         may_exit: bool = True,
-        budget: Budget = UNLIMITED,
+        budget: Budget | None = None,
     ) -> None:
         self.skipped = 0  # frames that were too late to look at
         self._source, self._timeout, self._pace = source, timeout, Pace(max_fps)
-        self._name, self._may_exit, self._budget = name or source.label, may_exit, budget
+        self._name, self._may_exit, self._budget = name or source.label, may_exit, budget or Budget()
         self._changed = threading.Condition()
         self._items: deque[Frame | Lost] = deque()
         self._clock = -math.inf  # of the latest frame
@@ -168,7 +168,7 @@ class LiveReader:
                     self._last_activity, self._frame_due = now, max(now, self._clock) + self._timeout
                     self._lost, self._hung_at = None, math.inf
                     if self._pace.admits(self._clock):
-                        full = self._offer(replace(frame, clock=self._clock))
+                        full = self._offer(self._budget.fit(replace(frame, clock=self._clock)))
                         held_up = time.monotonic() if full else -math.inf
                     if self._clock > now + MOST_AHEAD:
                         self._closed.wait(self._clock - now - MOST_AHEAD)
@@ -180,7 +180,7 @@ class LiveReader:
 
     def _offer(self, frame: Frame) -> bool:
         """Put the frame in the buffer. True if that was full."""
-        room = max(2, self._budget.allowance(frame).buffer_pixels // frame.grey.size)
+        room = max(2, self._budget.allowance.buffer_pixels // frame.grey.size)
         with self._changed:
             full = len(self._items) >= room
             while len(self._items) >= room and not self._closed.is_set():
