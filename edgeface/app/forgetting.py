@@ -8,7 +8,7 @@ from typing import NamedTuple
 from edgeface.app.builder import Builder
 from edgeface.common.extras import needs
 from edgeface.errors import DataError, EdgefaceError
-from edgeface.storage import Store, read_history
+from edgeface.storage import StorageError, Store, read_history
 from edgeface.storage.changes import Forget, Journal
 from edgeface.storage.errors import FolderInUseError
 from edgeface.storage.people import People
@@ -107,6 +107,10 @@ def traces(
         f"The gallery may still know them: {cause}": name not in gallery.names and bool(gallery.problem),
         "The history may still hold their name; it is cleared as soon as possible.": unscrubbed,
     }
+    try:
+        people.check_present()
+    except StorageError as error:
+        found[f"Their pictures could not be reached: {error}"] = True
     return [sentence for sentence, applies in found.items() if applies]
 
 

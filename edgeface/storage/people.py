@@ -8,13 +8,16 @@ import hashlib
 import os
 import re
 import shutil
+import unicodedata
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from edgeface.common.files import make_folder, write_atomically
 from edgeface.images.albums import CACHE, media, person_name, subfolders
+from edgeface.storage.errors import StorageError
 from edgeface.storage.files import sync
+from edgeface.storage.ownership import check_mounted
 
 _OURS = re.compile(r"(visit|photo)-([0-9a-f]{16})\+*\.jpg")  # pictures that the app made
 _DETACHING = ".edgeface-links"
@@ -76,6 +79,13 @@ class People:
         """After `remove`: the albums that stay, since they hold other files."""
         return self._albums_of(name)
 
+    def check_present(self, name: str | None = None) -> None:
+        """Raise StorageError if the folder, or this person's album, is on a disk that is away."""
+        if self.folder and not self.folder.is_dir():
+            check_mounted(self.folder)
+        if name and self._absent_albums(name):
+            raise StorageError(f"The album of {name} links to a missing folder. Is its disk mounted?")
+
     def add(self, name: str, file: str, jpeg: bytes) -> None:
         album = self._writable_album(name)
         write_atomically(album / file, jpeg)
@@ -92,6 +102,10 @@ class People:
 
     def rename(self, old: str, new: str) -> None:
         """If the new name has an album already, the two are joined."""
+        for link in self._absent_albums(old):
+            if not os.path.lexists(link.with_name(new)):
+                link.rename(link.with_name(new))
+                sync(link.parent)
         for album in self._albums_of(old):
             target = next(iter(self._albums_of(new)), album.with_name(new))
             # Where capitals make no difference, both names are one entry.
@@ -111,6 +125,9 @@ class People:
         for album in self._albums_of(name):
             for picture in _pictures(album):
                 self.remove_picture(picture)
+        for link in self._absent_albums(name) + self._absent_within(name):
+            link.unlink()  # or they would be enrolled again when its disk is back
+            sync(link.parent)
         self.tidy(name)
 
     def tidy(self, name: str) -> None:
@@ -152,12 +169,27 @@ class People:
         """Found by listing, so that no name is ever taken for a path."""
         return [album for album in self._subfolders() if person_name(album) == name]
 
+    def _absent_albums(self, name: str) -> list[Path]:
+        entries = self.folder.iterdir() if self.folder and self.folder.is_dir() else ()
+        return [
+            path for path in entries if _dangles(path) and unicodedata.normalize("NFC", path.name) == name
+        ]
+
+    def _absent_within(self, name: str) -> list[Path]:
+        own = (album for album in self._albums_of(name) if not album.is_symlink())
+        paths = (Path(parent, file) for album in own for parent, _, files in os.walk(album) for file in files)
+        return [path for path in paths if _dangles(path)]
+
     def _subfolders(self) -> list[Path]:
         return subfolders(self.folder) if self.folder and self.folder.is_dir() else []
 
 
 def _pictures(album: Path) -> list[Picture]:
     return [Picture.at(path) for path in media(album) if not path.is_dir()]
+
+
+def _dangles(path: Path) -> bool:
+    return path.is_symlink() and not path.exists()
 
 
 def _move_into(entry: Path, album: Path) -> None:

@@ -163,6 +163,7 @@ class Store:
             present = [visit.id for visit in self.history.get_many(ids) if visit.kind == "face"]
             if ids and not present:
                 raise StaleError("The visit has been deleted or marked in the meantime.")
+            self.people.check_present(name if learned else None)
             jpegs = {visit: jpeg for visit, jpeg in (learned or {}).items() if visit in present}
             batch, keys = name and os.urandom(6).hex(), [picture.key for picture in pictures]
             self._make(changes.NameVisits(present, name, batch, jpegs, keys, move_pictures))
@@ -170,6 +171,7 @@ class Store:
     def add_picture(self, name: str, jpeg: bytes) -> bool:
         """False if the person has this very picture."""
         with self._writing():
+            self.people.check_present(name)
             if any(picture.path.name == photo_file(jpeg) for picture in self.people.pictures(name)):
                 return False
             self._make(changes.AddPicture(name, jpeg))
@@ -181,6 +183,9 @@ class Store:
     def rename(self, old: str, new: str, enrolled_elsewhere: bool = False) -> None:
         """To a name that is taken, it makes one person of the two."""
         if old != new:
+            self.people.check_present(new)
+            if self.people.pictures(new):
+                self.people.check_present(old)
             self._make(changes.Rename(old, new, enrolled_elsewhere))
 
     def forget(self, name: str, also: Collection[str] = ()) -> None:

@@ -1,12 +1,15 @@
 """Naming, deleting and forgetting take all that they should, and nothing else."""
 
 import time
+from contextlib import closing
 from datetime import datetime
 
 import pytest
 from PIL import Image
 
-from edgeface.storage import FaceData, Sighting, Visit
+from edgeface.app import forgetting
+from edgeface.storage import FaceData, Sighting, StorageError, Store, Visit
+from edgeface.watch.reloading import GalleryFile
 
 
 @pytest.mark.parametrize(("gone", "stays"), [("Mum 👵", "Mum"), ("Anne-Marie", "Anne Marie"), ("🐈", None)])
@@ -176,3 +179,34 @@ def test_originals_and_other_files_are_never_deleted(bench, tmp_path, kind, chan
             str(p.relative_to(source)): p.read_bytes() for p in source.rglob("*") if p.is_file()
         } == contents
         assert list(album.parent.iterdir()) == []
+
+
+@pytest.mark.parametrize("link", ["Ada", "Ada/more"])
+def test_an_album_on_an_absent_disk_does_not_bring_a_name_back(bench, tmp_path, link):
+    store, disk, people = bench.start(), tmp_path / "usb", bench.folder / "people"
+    store.add_picture("Ben", b"ben")
+    (people / link).parent.mkdir(exist_ok=True)
+    (people / link).symlink_to(disk)
+    if link == "Ada":
+        for refused in (lambda: store.add_picture("Ada", b"new"), lambda: store.rename("Ada", "Ben")):
+            with pytest.raises(StorageError, match="Is its disk mounted"):
+                refused()
+    store.rename("Ada", "Eve")
+    assert sorted(path.name for path in people.iterdir()) == ["Ben", "Eve"]
+    store.forget("Eve")
+    disk.mkdir()
+    (disk / "1.jpg").write_bytes(b"1")
+    assert ([path.name for path in people.iterdir()], store.problems()) == (["Ben"], {})
+
+
+def test_a_folder_of_people_on_an_absent_disk_is_neither_written_nor_called_empty(tmp_path, monkeypatch):
+    (disk := tmp_path / "usb").mkdir()
+    (fstab := tmp_path / "fstab").write_text(f"/dev/sda1 {disk} ext4 nofail 0 0")
+    monkeypatch.setattr("edgeface.storage.ownership.FSTAB", fstab)
+    with closing(Store(tmp_path / "recordings", people=disk / "people")) as store:
+        store.open()
+        with pytest.raises(StorageError, match="not mounted"):
+            store.add_picture("Ada", b"new")
+        gallery = GalleryFile(tmp_path / "people.onnx", optional=True)
+        assert "not mounted" in forgetting.traces("Ada", store.people, gallery, None, False)[0]
+    assert list(disk.iterdir()) == []
