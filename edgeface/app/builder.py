@@ -22,7 +22,7 @@ from edgeface.comparison import Comparer
 from edgeface.detector import Detector
 from edgeface.errors import DataError, EdgefaceError, ModelError
 from edgeface.runtime.onnxfile import outline
-from edgeface.storage import StorageError, Store
+from edgeface.storage import Picture, StorageError, Store
 from edgeface.storage.store import GalleryJob
 from edgeface.watch.config import Config
 from edgeface.watch.reloading import GalleryFile
@@ -117,22 +117,33 @@ class Builder:
             self._thread.join()
 
     def _inspect(self) -> None:
-        """Once: a gallery that is missing, damaged or outdated is built again from the pictures."""
+        """Once: a gallery that is missing, damaged, outdated or older than a user's pictures is built again."""
         if self._inspected or not self._is_ours:
             return
         self._store.check()
         self._inspected = True
-        if self._store.people.names():
-            from edgeface.recognition.household import is_outdated
-
+        if albums := self._store.people.albums():
             self._set_aside_if_damaged()
-            try:
-                is_current = self._path.exists() and not is_outdated(self._path, self._detection.features)
-            except ModelError:  # the user's network cannot be read, as the build will report
-                is_current = False
-            if not is_current:
+            if not self._is_current([picture for album in albums.values() for picture in album]):
                 self._from_scratch = True
                 self._store.rebuild_gallery()
+
+    def _is_current(self, pictures: list[Picture]) -> bool:
+        from edgeface.recognition.household import is_outdated
+
+        try:
+            built = self._path.stat().st_ctime
+            # A folder that was moved or linked here is newer than its pictures.
+            added = (path for p in pictures if not p.is_ours for path in (p.path, self._album_of(p)))
+            return not (
+                any(path.lstat().st_ctime > built for path in added)
+                or is_outdated(self._path, self._detection.features)
+            )
+        except (ModelError, OSError):  # if the user's network cannot be read, the build will report it
+            return False
+
+    def _album_of(self, picture: Picture) -> Path:
+        return next(parent for parent in picture.path.parents if parent.parent == self._store.people.folder)
 
     def _set_aside_if_damaged(self) -> None:
         if is_damaged(self._path):

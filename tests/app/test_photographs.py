@@ -129,6 +129,25 @@ def test_a_long_album_does_not_keep_the_page_from_reading_photographs(
     assert len(read_so_far) < 500
 
 
+def test_an_album_that_is_linked_in_later_is_enrolled_at_the_next_start_only(
+    start, scenes, photograph, folder, tmp_path, until
+):
+    (album := tmp_path / "Holidays").mkdir()
+    scenes["man"].save(album / "1.jpg")
+    home = start()
+    home.ok("POST", "/api/person/picture", photograph("woman"), name="Ada")
+    home.knows("Ada")
+    home.stop()
+    (folder / "people" / "Ben").symlink_to(album)
+    home = start()
+    home.knows("Ada", "Ben")
+    until(lambda: home.app.store.gallery_job() is None)
+    home.stop()
+    built, home = (folder / "people.onnx").stat(), start()
+    home.frames(30)
+    assert (home.app.store.gallery_job(), (folder / "people.onnx").stat().st_ino) == (None, built.st_ino)
+
+
 def test_a_missing_network_is_reported_at_the_start(start, format_1, folder, tmp_path, until):
     shutil.copytree(format_1.with_name("history-1") / "recordings", folder)
     home = start(detection__features=tmp_path / "typo.onnx")
