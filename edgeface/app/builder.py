@@ -117,7 +117,7 @@ class Builder:
             self._thread.join()
 
     def _inspect(self) -> None:
-        """Once: a gallery that is missing, damaged, outdated or older than a user's pictures is built again."""
+        """Once: build again a gallery that is missing, damaged, outdated or older than some pictures."""
         if self._inspected or not self._is_ours:
             return
         self._store.check()
