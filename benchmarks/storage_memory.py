@@ -172,6 +172,7 @@ class Service:
             if self._resident > self._cap:
                 print(f"killed at {self._resident / 1e6:.0f} MB")
                 self._process.kill()
+                return
             time.sleep(0.02)
 
 

@@ -47,7 +47,9 @@ def load_by_bands(path: Path, longest: int) -> Image.Image:
     shrunk = Image.new(decoded.mode, (-(-width // factor), -(-height // factor)))
     for top in range(0, height, rows := 64 * factor):
         size = width, min(rows, height - top)
-        band = Image.frombytes(decoded.mode, size, data[top * stride :], "raw", decoded.mode, stride)
+        band = Image.frombytes(
+            decoded.mode, size, bytes(data[top * stride : (top + rows) * stride]), "raw", decoded.mode, stride
+        )
         shrunk.paste(band.reduce(factor), (0, top // factor))
     return shrunk
 
@@ -115,6 +117,6 @@ def load_by_tiles(path: Path, grid: Grid, longest: int) -> Image.Image | None:
                     (column * across // factor, row * down // factor),
                 )
                 pasted += 1
-        if pasted == columns * rows > 0:
+        if pasted == columns * rows > 1:  # a grid of one tile only crops it
             return shrunk.rotate(90 * quarter_turns, expand=True)
     return None

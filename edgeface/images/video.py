@@ -159,9 +159,12 @@ class VideoReader:
         grey, *colour = map(_pixels, planar.planes)
         full = planar.color_range == FULL_RANGE or decoded.format.is_rgb or name.startswith(("yuvj", "gray"))
 
+        colours = "ITU709" if planar.colorspace == HD_COLOURS[0] else None  # PyAV 14 must be told
+
         def rgb() -> Pixels:
             with self._colour_lock:
-                return np.asarray(self._to_colour.reformat(planar, format="rgb24").to_ndarray(), np.uint8)
+                picture = self._to_colour.reformat(planar, format="rgb24", src_colorspace=colours)
+                return np.asarray(picture.to_ndarray(), np.uint8)
 
         chroma = (colour[0], colour[1]) if colour else None
         return Frame(
