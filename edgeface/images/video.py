@@ -33,7 +33,7 @@ SUFFIXES = frozenset(
 # Formats with a plane each for 8-bit brightness, Cb and Cr. Any other is converted to the first.
 PLANAR = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "gray")
 FULL_RANGE = 2  # FFmpeg's AVCOL_RANGE_JPEG
-HD_COLOURS = (1, 9)  # its AVCOL_SPC_BT709, and BT2020_NCL, which is close to that
+BT709, BT2020 = 1, 9  # its colour spaces of HD video, which are close to each other
 RESTART = 0.5  # seconds: a time stamp that goes back further begins another recording
 
 # FFmpeg's own messages quote a stream's address, password and all.
@@ -159,16 +159,18 @@ class VideoReader:
         grey, *colour = map(_pixels, planar.planes)
         full = planar.color_range == FULL_RANGE or decoded.format.is_rgb or name.startswith(("yuvj", "gray"))
 
-        colours = "ITU709" if planar.colorspace == HD_COLOURS[0] else None  # PyAV 14 must be told
+        is_709 = planar.colorspace == BT709
+        # PyAV 14 goes by a frame's colour space only if it is told, and is given another to convert to.
+        colours: Any = {"src_colorspace": "ITU709", "dst_colorspace": "ITU601"} if is_709 else {}
 
         def rgb() -> Pixels:
             with self._colour_lock:
-                picture = self._to_colour.reformat(planar, format="rgb24", src_colorspace=colours)
+                picture = self._to_colour.reformat(planar, format="rgb24", **colours)
                 return np.asarray(picture.to_ndarray(), np.uint8)
 
         chroma = (colour[0], colour[1]) if colour else None
         return Frame(
-            grey, clock, rgb, chroma, 0 if full else VIDEO_BLACK, bt709=planar.colorspace in HD_COLOURS
+            grey, clock, rgb, chroma, 0 if full else VIDEO_BLACK, bt709=planar.colorspace in (BT709, BT2020)
         )
 
 

@@ -25,7 +25,7 @@ AMPLE = Allowance(150e6, 80, 8_000_000, 1280, 1280, 40_000_000)
 LEAN = Allowance(85e6, 24, 2_000_000, 640, 640, 10_000_000)
 LEAST = Allowance(55e6, 24, 2_000_000, 640, 480, 4_000_000)
 NO_CLIPS = Allowance(45e6, 24, 2_000_000, 640, 0, 0)
-SHRUNK_SIDE = 1280  # at most, of frames for which even that is too much
+SHRUNK_SIDE = 960  # at most, of frames for which even that is too much
 
 
 class Budget:
