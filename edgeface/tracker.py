@@ -316,6 +316,7 @@ class Tracker:
                 if visit.smoother or not track.misses or now - track.position.seen < SEEK_SECONDS:
                     urgent.add(track)
                 visit.smoother = None
+            track.aligned_to = visit.smoother.face if visit.smoother else None
         return urgent
 
     def _take(self, frame: Frame, scan: Scan) -> list[Event]:
@@ -420,5 +421,8 @@ def _resume_following(track: Track, visit: Visit, frame: Frame) -> None:
     position = track.position
     if track.state is State.LOST:
         visit.smoother = None
-    elif position.seen == frame.clock and not (visit.smoother and visit.smoother.is_on(position.face)):
-        visit.smoother = Smoother(frame, position.face, position.velocity)
+    elif position.seen == frame.clock:
+        if visit.smoother and visit.smoother.is_on(position.face):
+            visit.smoother.take(frame, position.face)
+        else:
+            visit.smoother = Smoother(frame, position.face, position.velocity)

@@ -70,6 +70,19 @@ def test_the_yaw_keeps_up_with_a_turning_head(track, detector, clip):
     assert np.abs(ours - raw).mean() < min(5, np.abs(ours[1:] - raw[:-1]).mean())
 
 
+def test_a_turning_head_needs_the_detector_on_few_frames(track, detector, clip, monkeypatch):
+    frames, calls, detect = (clip("head-turn") + clip("head-turn")[::-1]) * 2, [], detector.detect
+    monkeypatch.setattr(detector, "detect", lambda *a, **k: calls.append(1) or detect(*a, **k))
+    assert all(track(frames)[0][3:])
+    assert len(calls) < 0.55 * len(frames)
+
+
+def test_a_box_does_not_stay_on_what_has_faded_in_over_the_face(track, one_face, nobody):
+    fades = [(one_face * (1 - share) + nobody * share).astype(np.uint8) for share in np.linspace(0, 1, 12)]
+    faces, _ = track([one_face] * 8 + fades + [nobody] * 8)
+    assert faces[8] and not any(faces[-4:])
+
+
 def test_a_face_that_has_gone_has_no_box_while_its_visit_runs_out(track, one_face, nobody):
     faces, events = track([one_face] * 8 + [nobody] * 8 + [one_face] * 8)
     assert [len(each) for each in faces[7:16]] == [1] + [0] * 8

@@ -15,6 +15,17 @@ SETTLED = 0.3  # cells: after a step this short, another would change little
 SPAN = 1.55
 _OFFSETS = np.arange(CELLS, dtype=np.float32) - (CELLS - 1) / 2
 _INNER = _OFFSETS[1:-1]
+DEGREES_A_CELL = -7.0  # of yaw, as the middle of a face moves right against its outline
+
+
+def depth(right: float, down: float) -> float:
+    """How far a point moves as the head turns, where the middle moves by 1. In cells from that."""
+    return max(1 - (right / 7) ** 2 - (down / 9) ** 2, 0)
+
+
+_DEPTHS = np.array([[depth(right, down) for right in _INNER] for down in _INNER], np.float32)
+MEAN_DEPTH = float(_DEPTHS.mean())  # the window goes along with this much
+_RELIEF = _DEPTHS - np.float32(MEAN_DEPTH)
 
 
 class Window(NamedTuple):
@@ -49,42 +60,53 @@ def _weights(centre: float, cell: float, length: int) -> tuple[slice, Floats]:
     return slice(start, stop, step), weights / weights.sum(axis=1, keepdims=True)
 
 
+class Alignment(NamedTuple):
+    window: Window
+    change: float  # the share of what is there that no shift and scale explain: 0 if none, 1 if unrelated
+    misfit: float  # the share that a turn does not explain either
+    turn: float  # cells, by which the middle of the face has moved right against its outline
+    seen: Floats  # the last patch that was sampled,
+    seen_at: Window  # and where
+
+
 class Template:
     """A patch from `sample`, to be found again under any shift, scale, brightness and contrast."""
 
     def __init__(self, patch: Floats) -> None:
-        # What a small change of each of those adds to the patch. Together they span all that is allowed.
-        basis = np.empty((5, CELLS - 2, CELLS - 2), np.float32)
+        # What a small change of each of those adds to the patch, and last what a small turn does.
+        basis = np.empty((6, CELLS - 2, CELLS - 2), np.float32)
         inner = patch[1:-1, 1:-1]
         basis[0] = inner - inner.sum() / inner.size
         basis[1] = patch[1:-1, :-2] - patch[1:-1, 2:]
         basis[2] = patch[:-2, 1:-1] - patch[2:, 1:-1]
         basis[3] = basis[1] * _INNER + basis[2] * _INNER[:, None]
         basis[4] = 1
-        self._basis = basis.reshape(5, -1)
+        basis[5] = basis[1] * _RELIEF
+        self._basis = basis.reshape(6, -1)
         gram = self._basis @ self._basis.T
         self.contrast = float(np.sqrt(gram[0, 0] / inner.size))  # in grey levels
-        gram.flat[::6] += np.float32(0.01)  # a blank patch has no solution without it
-        self._solver = np.linalg.inv(gram) @ self._basis
+        gram.flat[::7] += np.float32(0.01)  # a blank patch has no solution without it
+        inverse = np.linalg.inv(gram)
+        self._solver, self._turn_weight = inverse @ self._basis, 1 / float(inverse[5, 5])
 
-    def align(self, frame: Frame, window: Window) -> tuple[Window, float]:
-        """Where the patch is, starting from `window`, and the share of what is there that it cannot explain.
-
-        That share is about 0 for the same picture, and 1 for anything unrelated.
-        """
+    def align(self, frame: Frame, window: Window) -> Alignment:
+        """Find the patch, starting from `window`."""
         for _ in range(MOST_STEPS):
-            seen = sample(frame, window)[1:-1, 1:-1].ravel()
+            patch = sample(frame, window)
+            seen = patch[1:-1, 1:-1].ravel()
             seen = seen - seen.sum() / seen.size
             fit = self._solver @ seen
-            gain, *changes, _ = fit.tolist()
+            gain, *changes = fit.tolist()
             if gain < 0.02:
                 break
-            dx, dy, growth = (SPAN * change / gain for change in changes)
+            dx, dy, growth, _, turn = (SPAN * change / gain for change in changes)
             length = max(abs(dx), abs(dy), abs(growth) * CELLS / 3)
-            x, y, size = window
+            x, y, size = start = window
             reach = size / max(1.0, length / 1.5)
             window = Window(x + dx * reach / CELLS, y + dy * reach / CELLS, size + growth * reach)
             if length < SETTLED:
-                rest = seen - fit @ self._basis
-                return window, float(rest @ rest) / max(float(seen @ seen), 1e-3)
-        return window, 1.0
+                rest, total = seen - fit @ self._basis, max(float(seen @ seen), 1e-3)
+                misfit = float(rest @ rest) / total
+                change = misfit + self._turn_weight * changes[-1] ** 2 / total
+                return Alignment(window, change, misfit, turn, patch, start)
+        return Alignment(window, 1.0, 1.0, 0.0, patch, window)

@@ -28,7 +28,8 @@ UNCHANGED = 0.9
 OTHER_LIGHT = 1.5  # the gain from which noise and shadows are no sign that anything else has changed
 MOST_LOOKS = 5  # times confirm_frames: a candidate that is still undecided then is dropped
 CHECK_EVERY = 2.0  # seconds between checks of a head that changes
-SMOOTH = 0.7  # a head that resembles its last sighting less than this is checked at once
+SMOOTH = 0.7  # a head that resembles its last sighting less than this is checked at once,
+FOLLOWED = 0.7  # unless it overlaps this much with where alignment from frame to frame has led
 BETTER_PORTRAIT = 1.25  # by which a picture must improve to be worth its check
 RIVALRY = 0.1  # by which a face must fit a neighbour better to be theirs
 SECOND_OPINION = 0.5  # seconds for which a face in another's place must stay different
@@ -156,10 +157,11 @@ class Associator:
             return False
         identity = track.identity
         usable = face.score >= self.levels.doubtful and face.box[3] >= self._reidentifier.min_size
+        followed = track.aligned_to and Rect.of(track.aligned_to.box).overlap(Rect.of(face.box)) > FOLLOWED
         if (
             track.misses
             or self._neighbours(track, Rect.of(face.box), 0.3)
-            or (usable and resemblance(track.position.head, head)[0] < SMOOTH)
+            or (usable and not followed and resemblance(track.position.head, head)[0] < SMOOTH)
         ):
             identity.in_doubt, identity.checked_head = True, None
         if not usable:

@@ -136,6 +136,8 @@ class MovementTracker:
                 continue
             rect, owner = track.position.head_rect, self._owners.get(track)
             just_seen = not track.misses and now - track.position.seen < 1.5 * LOOK_EVERY
+            if track.aligned_to and not track.misses:
+                rect, just_seen = Rect.of(track.aligned_to.box), True
             if owner is None:
                 self._owners[track] = _Owner(rect, thumbnail(frame, rect), now + NEW_SECONDS)
             elif just_seen and owner.has_moved(frame, rect, self.current):

@@ -16,8 +16,8 @@ def mirrors(frame: Frame, one: Face, other: Face, same_person: bool, same_name: 
     recognition must: a mirror at an angle shows another side of the head, and only a name settles that.
     """
     patch, window = sample(frame, Window.on(one)), Window.on(other)
-    _, flipped = Template(patch[:, ::-1]).align(frame, window)
-    _, straight = Template(patch).align(frame, window)
+    flipped = Template(patch[:, ::-1]).align(frame, window).change
+    straight = Template(patch).align(frame, window).change
     if straight < min(flipped, SAME_PICTURE):
         return False  # two prints of one photograph
     return flipped < SAME_PICTURE or (same_person and (same_name or flipped < min(straight, SAME_POSE)))

@@ -18,13 +18,15 @@ from edgeface.tracking.tracks import State, Track
 SEARCH_EVERY = 0.295
 # Seconds between searches while nothing moves but the heads and bodies of people who are already known.
 FOLLOW_EVERY = 0.85
+ALIGNED_EVERY = 1.45  # the same, while each of their faces is followed from frame to frame
 # Seconds between comparisons of an empty, still scene.
 IDLE_EVERY = 0.195
 # Seconds between scans of the whole frame, which find whatever came too softly for the motion gate.
 SWEEP_EVERY = 3.0
 # They are this rare in an empty scene, unless it has changed by so many grey levels since the last.
 IDLE_SWEEP_EVERY, SOFT_THRESHOLD = 30.0, 4.0
-# A face this many times the smallest can appear with only part of it changing, so it is sought everywhere.
+# A face this many times the smallest can appear with only part of it changing, so it is sought everywhere,
+# unless all that moves is around known faces.
 LARGE = 4.0
 # What a call of the detector costs before any window, in squares of the smallest face that it looks for.
 CALL_COST = 200.0
@@ -98,16 +100,12 @@ class Scanner:
         due = [track for track in followed if track in urgent or _outruns_search(track, now)]
         regions: list[Region] = []
         if now >= self._next_comparison:
-            settled = now - self._searched < FOLLOW_EVERY and not any(track.misses for track in followed)
-            known = [
-                part
-                for track in followed
-                if settled and not pending(track)
-                for part in (track.position.surroundings, track.position.body)
-            ]
+            wait = ALIGNED_EVERY if all(track.aligned_to for track in followed) else FOLLOW_EVERY
+            settled = now - self._searched < wait and not any(track.misses for track in followed)
+            known = [part for track in followed if settled and not pending(track) for part in _owned(track)]
             moved = self._gate.moved(frame.grey, known)
             self.moving = bool(moved or (known and self.moving))
-            regions = [self._whole] if self._sweep_is_due(frame) else self._search(moved)
+            regions = [self._whole] if self._sweep_is_due(frame) else self._search(moved, followed)
             due += [
                 track
                 for track in followed
@@ -120,6 +118,7 @@ class Scanner:
         if not self._gated or self._whole in regions:
             regions, due = [self._whole], followed
             self._swept, self._next_sweep, self._occupied = now, now + SWEEP_EVERY, bool(tracks)
+            self._searched = now
         elif due:
             agreed = [track for track in dict.fromkeys(due) if not track.identity.disputed]
             regions = _merged([*regions, *(self._around(track, now) for track in agreed)])
@@ -145,7 +144,7 @@ class Scanner:
         """The cheapest look, for a face whose place and size in this frame are nearly known."""
         size = face.box[3]  # box and pose are poor for a face that is near the smallest size sought
         rect = Rect.of(face.box).grown(0.45 * size) & self._frame
-        return list(self._detect(frame, Region(rect, size / 2.4, size * 1.4), 3))
+        return list(self._detect(frame, Region(rect, size / 2.4, size * 1.4), 1))
 
     def ignores(self, face: Face) -> bool:
         return any(zone.holds(*Rect.of(face.box).centre) for zone in self.ignored)
@@ -158,11 +157,12 @@ class Scanner:
         changed = bool(self._soft_gate.moved(frame.grey, or_relit=True))
         return changed or self._occupied or frame.clock - self._swept >= IDLE_SWEEP_EVERY
 
-    def _search(self, moved: Sequence[Rect]) -> list[Region]:
+    def _search(self, moved: Sequence[Rect], followed: Sequence[Track]) -> list[Region]:
         if not moved:
             return []
         _, smallest, largest = self._whole
-        split = min(LARGE * smallest, largest)
+        known = all(any(rect.overlap(t.position.rect) and not t.misses for t in followed) for rect in moved)
+        split = largest if known else min(LARGE * smallest, largest)
         regions = [Region(rect.grown(1.5 * smallest) & self._frame, smallest, split) for rect in moved]
         if split < min(largest, self._frame.height):
             regions.append(Region(self._frame, split, largest))
@@ -215,9 +215,18 @@ def default_min_size(width: int, height: int) -> float:
     return max(24.0, min(width, height) / 40)
 
 
+def _owned(track: Track) -> list[Rect]:
+    """Where movement is that of a known head and body."""
+    position, face = track.position, track.aligned_to
+    if face is None:
+        return [position.surroundings, position.body]
+    return [(position.rect | Rect.of(face.box)).grown(0.75 * position.size), position.body]
+
+
 def _outruns_search(track: Track, now: float) -> bool:
     position = track.position
-    return not track.misses and math.hypot(*position.velocity) * (now - position.seen) > 0.4 * position.size
+    far = math.hypot(*position.velocity) * (now - position.seen) > 0.4 * position.size
+    return far and not (track.misses or track.aligned_to)
 
 
 def _merged(regions: Iterable[Region]) -> list[Region]:

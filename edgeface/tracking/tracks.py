@@ -115,6 +115,9 @@ class Track:
     doubts: int = 0  # checks in a row in which a reflection did not look like one
     reflects: "Track | None" = None  # the visit whose reflection it is taken for
     lost_at: float = math.inf
+    aligned_to: Face | None = (
+        None  # in this frame, if it has been followed through every one since it was seen
+    )
     identity: Identity = field(default_factory=Identity)
     naming: Naming = field(default_factory=Naming)
 
