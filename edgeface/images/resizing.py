@@ -14,7 +14,7 @@ BT601, BT709 = (0.299, 0.114), (0.2126, 0.0722)
 
 
 def reduced(frame: Frame, factor: int) -> Frame:
-    """A frame with even sides, so many times shorter, which does not keep the large one in memory."""
+    """A frame with sides about so many times shorter, which does not keep the large one in memory."""
     if factor < 2 or min(frame.grey.shape) < 2 * factor:
         return frame
     if frame.chroma is None:

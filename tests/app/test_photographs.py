@@ -162,7 +162,7 @@ def test_a_stream_that_does_not_fit_is_watched_at_a_smaller_size(start, scenes, 
     home.show("woman")
     until(home.here)
     health = home.ok("GET", "/state")
-    assert (health["ok"], health["size"]) == (True, [852, 480])
+    assert (health["ok"], health["size"]) == (True, [854, 480])
     assert "frames of 2560x1440 need about 34 MB more memory" in health["problems"]["memory"]
     home.show("nobody")
     until(lambda: not home.app.health()["problems"])
