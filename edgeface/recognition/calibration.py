@@ -22,7 +22,7 @@ from edgeface.common.arrays import Floats
 from edgeface.comparison import unit
 from edgeface.recognition.classifier import Classifier, Machines, Person, assemble, join, margins, outputs
 from edgeface.recognition.methods import Method
-from edgeface.recognition.svms import fit_machine, fit_pairs, split_views
+from edgeface.recognition.svms import PENALTY, fit_machine, fit_pairs, split_views
 
 FOLDS = 5
 
@@ -34,25 +34,26 @@ class TailRule:
     negatives: Floats
     offset: float  # fitted with the features, on held-out people
 
+    PENALTY: ClassVar = 0.03  # a wide margin, as a few pictures say little of how a person varies
     # A threshold is the offset plus these multiples of four things. The first is the SVM's mean output on the
     # NEAREST background faces.
     TAIL: ClassVar = 1.0
     NEAREST: ClassVar = 20
     # The mean cosine among the person's pictures, which is high when they share their conditions. It counts
     # up to UNIFORM, and is taken to be USUAL for a single picture.
-    OWN: ClassVar = 0.22
+    OWN: ClassVar = 0.14
     UNIFORM: ClassVar = 0.6
     USUAL: ClassVar = 0.45
     # Their mean cosine with the other people's, beyond that of UNRELATED people: a camera's or a family's.
-    SHARED: ClassVar = 1.35
-    UNRELATED: ClassVar = 0.05
+    SHARED: ClassVar = 0.65
+    UNRELATED: ClassVar = 0.015
     # How much shorter than 1 their vectors are, which is to say how poor the pictures are.
-    POOR: ClassVar = 0.55
+    POOR: ClassVar = 1.1
     # Each other person teaches an SVM to ignore the camera. This, times the log of ENOUGH over their
     # number, stands in for those who are missing, as far as the person's own pictures are from one camera.
-    ALONE: ClassVar = 0.05
+    ALONE: ClassVar = 0.04
     ENOUGH: ClassVar = 5
-    PER_PERSON: ClassVar = 0.019  # times the log of their number,
+    PER_PERSON: ClassVar = 0.009  # times the log of their number,
     FEWEST: ClassVar = 3  # taken to be at least this: however few they are, their relatives call
     LEFT_OUT_NAMED: ClassVar = 0.01
 
@@ -81,6 +82,7 @@ class SpreadRule:
     background: Floats
     kernel: str
 
+    PENALTY: ClassVar = PENALTY
     # A share of the SVM's output on its own pictures, and a number of its standard deviations on strangers.
     SAME_CONDITIONS: ClassVar = 0.29
     DEVIATIONS: ClassVar = {"linear": 2.2, "polynomial": 2.5}
@@ -135,7 +137,7 @@ def fit_persons(people: list[Floats], rule: Rule, method: Method) -> list[Person
         others = [*directions[:index], *directions[index + 1 :]]
         negatives = np.vstack([*others, rule.negatives])
         views = split_views(vectors) if method.name == "clustered" else [vectors]
-        machines = [fit_machine(unit(view), negatives, method.kernel) for view in views]
+        machines = [fit_machine(unit(view), negatives, method.kernel, rule.PENALTY) for view in views]
         thresholds = [rule.threshold(*pair, others, len(views)) for pair in zip(machines, views, strict=True)]
         fitted.append(Person(join(machines), np.array(thresholds, np.float32)))
     return fitted

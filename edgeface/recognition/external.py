@@ -39,7 +39,7 @@ PROBE_BOXES = np.array([[126, 164, 48, 67], [268, 78, 45, 63], [411, 171, 48, 65
 LEAST_GAP = 0.3
 # For a network whose strangers are at right angles, as those trained with an angular margin are.
 # They were set with MobileFaceNet on held-out people, and then made somewhat stricter.
-THRESHOLDS, OFFSET = Thresholds(same=0.4, different=0.25, unlike=0.25), 0.2
+THRESHOLDS, OFFSET = Thresholds(same=0.4, different=0.25, unlike=0.25), 0.26
 # Such a network finds the three this similar at most. Any more is taken to hold for all strangers.
 USUAL_SIMILARITY = 0.15
 # There are no background vectors, so each SVM separates its person from the others and from the origin.

@@ -21,7 +21,7 @@ class Quantised:
         return np.asarray(self.values * self.scales, np.float32)
 
 
-def quantise(array: Floats, axis: int | tuple[int, ...] = -2) -> Quantised:
+def quantise(array: Floats, axis: int | tuple[int, ...] = -2, largest: int = 127) -> Quantised:
     """The numbers along `axis` share a scale; by default each column has one."""
-    scales = np.abs(array).max(axis=axis, keepdims=True).clip(1e-20) / np.float32(127)
+    scales = np.abs(array).max(axis=axis, keepdims=True).clip(1e-20) / np.float32(largest)
     return Quantised(np.rint(array / scales).astype(np.int8), scales.astype(np.float32))

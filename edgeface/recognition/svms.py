@@ -48,17 +48,17 @@ def _halve(vectors: Floats) -> NDArray[np.bool_]:
     return side
 
 
-def fit_machine(positives: Floats, negatives: Floats, kernel: str) -> Machines:
+def fit_machine(positives: Floats, negatives: Floats, kernel: str, penalty: float = PENALTY) -> Machines:
     """One SVM without its bias, scaled so that its output is a cosine in the kernel's feature space."""
     samples, labels = _training_set(positives, negatives)
     if kernel == "linear":
-        weights = _linear(samples, labels)[None, :-1]
+        weights = _linear(samples, labels, penalty)[None, :-1]
         return Machines.linear(weights / np.linalg.norm(weights).clip(1e-12))
 
     from sklearn.svm import SVC
 
     # The sum of a (1 + x . s)^2 over support vectors s is 2 x . w + x Q x, as the a add up to zero.
-    svm = SVC(C=PENALTY, kernel="precomputed", class_weight="balanced")
+    svm = SVC(C=penalty, kernel="precomputed", class_weight="balanced")
     svm.fit((1 + samples @ samples.T) ** 2, labels)
     support, amounts = samples[svm.support_], svm.dual_coef_[0]
     linear = amounts @ support
@@ -81,8 +81,8 @@ def _training_set(positives: Floats, negatives: Floats) -> tuple[Floats, NDArray
     return np.vstack([positives, negatives]), np.arange(len(positives) + len(negatives)) < len(positives)
 
 
-def _linear(samples: Floats, labels: NDArray[np.bool_]) -> Floats:
-    """Weights, then the bias, as from scikit-learn's `LinearSVC(PENALTY, class_weight="balanced")`.
+def _linear(samples: Floats, labels: NDArray[np.bool_], penalty: float = PENALTY) -> Floats:
+    """Weights, then the bias, as from scikit-learn's `LinearSVC(penalty, class_weight="balanced")`.
 
     Importing that takes 100 MB, which a Pi Zero 2 does not have beside a running camera. The squared hinge
     loss is a ridge regression on the samples inside the margin, so each Newton step solves that and finds
@@ -90,7 +90,7 @@ def _linear(samples: Floats, labels: NDArray[np.bool_]) -> Floats:
     """
     signed = np.column_stack([samples, np.ones(len(samples))]).astype(np.float32)
     signed[~labels] *= -1
-    costs = (PENALTY * len(labels) / np.where(labels, labels.sum(), (~labels).sum())).astype(np.float32)
+    costs = (penalty * len(labels) / np.where(labels, labels.sum(), (~labels).sum())).astype(np.float32)
     weights, inside = np.zeros(signed.shape[1], np.float32), np.ones(len(labels), bool)
     for _ in range(NEWTON_STEPS):
         weights = _ridge(signed[inside], costs[inside], weights)

@@ -1,4 +1,4 @@
-"""Read the networks back out of an earlier features.onnx, so that training can continue from them."""
+"""Read the networks back out of an earlier features.onnx, so that the landmarks can be kept."""
 
 from pathlib import Path
 from typing import Any

@@ -1,117 +1,78 @@
 """Train the embedding network to give, for an augmented face, the teacher's embedding of the clean one."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 
-import numpy as np
 import torch
-from numpy.random import Generator
-from numpy.typing import NDArray
-from torch.nn.functional import cross_entropy, normalize
+from torch.nn.functional import normalize
 
-from edgeface.common.arrays import Floats
-from edgeface.comparison import unit
-from edgeface.recognition.learned.alignment import placement
-from edgeface.recognition.learned.embedding import PLACES, WINDOW
+from edgeface.recognition.learned import embedding
+from edgeface.recognition.learned.embedding import WINDOW
 from edgeface.recognition.learned.network import Network
-from export.recognition.augmentation import augment, from_above
-from export.recognition.faces import Faces, jitter, person_means, sample
+from export.recognition.augmentation import augment, turn
+from export.recognition.batches import Dice, Tensor, aligned, placement, sample, some_rows, tensor
+from export.recognition.lessons import Lessons
 from export.recognition.network import Optimiser, TorchNetwork
+from export.steps import DEVICE, captured
 
-SHAPES = ((24, 2), (24, 1), (64, 2), (64, 1), (64, 1), (128, 2), (128, 1), (128, 1), (128, 1), (256, 2))
-DIMENSIONS = 256
-BATCH, RATE = 160, 0.009
-READOUT_BATCHES = 60  # that the readout is fitted to before the first step
-# The student must also rank this many other faces as the teacher does, by a softmax of this scale.
-RIVALS, SCALE, RANKING_WEIGHT = 2048, 20.0, 0.04
-# The teacher's embedding is short for a face that it cannot make out. Over this range, trust in it grows.
-TRUSTED_LENGTHS = 4.0, 6.8
-# A face this unlike its person's other faces is taken to be mislabelled.
-MISLABELLED = 0.2
+SHAPES = ((32, 2), (32, 1), (64, 2), *[(64, 1)] * 4, (160, 2), *[(160, 1)] * 6, (224, 2), (224, 1))
+BATCH, RATE = 1024, 0.008
+# Shares of a batch: the morphs in it, the morphs that are made anew for it, and the heads that are turned.
+MORPHS, RENEWED, TURNED = 0.5, 0.094, 0.3
+# A face must also be nearer to its target than to so many others, by a softmax of this scale.
+RIVALS, SCALE, RANKING_WEIGHT = 8192, 20.0, 0.05
+SAME_PERSON = 0.45  # targets that are more alike than this are no rivals
 # The last output is the face's quality, times this, which gives it the spread of the others.
 QUALITY_SCALE = 5.0
-FROM_ABOVE = 0.08
+REPORT_STEPS = 16
+PLACES = tensor(embedding.PLACES)
+
+# Is given the student and its mean cosine to a batch's targets.
+Report = Callable[[TorchNetwork, float], None]
 
 
-@dataclass(frozen=True)
-class Stage:
-    frozen: int  # first layers of the starting network that stay as they are, which saves time
-    augmented: float  # the share of faces that are more than jittered and mirrored
-
-
-@dataclass(frozen=True)
-class Targets:
-    embeddings: Floats  # (faces, DIMENSIONS) of length 1
-    trust: Floats  # (faces,) from 0 to 1
-
-
-def make_targets(embeddings: Floats, persons: NDArray[np.str_]) -> Targets:
-    """On their principal axes, and moved towards the person's mean, which drops a picture's accidents."""
-    trust = np.interp(np.linalg.norm(embeddings, axis=1), TRUSTED_LENGTHS, (0, 1)).astype(np.float32)
-    centred = unit(embeddings)
-    centred -= centred.mean(axis=0)
-    own = unit(centred @ np.linalg.eigh(centred.T @ centred)[1][:, : -DIMENSIONS - 1 : -1])
-    means = person_means(own, persons)
-    _, numbers, counts = np.unique(persons, return_inverse=True, return_counts=True)
-    others = unit(means * counts[numbers, None] - own)
-    labelled_rightly = (own * others).sum(axis=1, keepdims=True) > MISLABELLED
-    return Targets(unit(own + labelled_rightly * means), trust)
-
-
-def distil(
-    faces: Faces,
-    targets: Targets,
-    weights: Floats,
-    start: Network | None,
-    stage: Stage,
-    schedule: Iterable[float],
-    rng: Generator,
-) -> Network:
-    """One step for each of `schedule`'s numbers, which rise from 0 to 1. Faces are drawn by `weights`.
+def distil(lessons: Lessons, schedule: Iterable[float], report: Report) -> Network:
+    """One step for each of `schedule`'s numbers, which rise from 0 to 1.
 
     The network's last output, its quality, predicts how near the others come to a trusted target.
     """
-    wanted, trust = torch.from_numpy(targets.embeddings), torch.from_numpy(targets.trust)
-    dimensions, batches = wanted.shape[1], _batches(weights * (0.3 + 0.7 * targets.trust), rng)
-    student = TorchNetwork(SHAPES, WINDOW, dimensions + 1, start.layers[: stage.frozen] if start else ())
-    if start:
-        student.load(start, views(faces[np.concatenate([next(batches) for _ in range(4)])], rng))
-    if start and start.weights.T.shape != student.readout.weight.shape:
-        outputs = torch.column_stack([dimensions**0.5 * wanted, 0.6 * QUALITY_SCALE * trust])
-        some = (next(batches) for _ in range(READOUT_BATCHES))
-        student.fit_readout((views(faces[drawn], rng), outputs[drawn]) for drawn in some)
-    optimiser = Optimiser(student, RATE)
-    for progress, drawn in zip(schedule, batches, strict=False):
-        outputs, own = student(views(faces[drawn], rng, stage.augmented)), wanted[drawn]
+    student = TorchNetwork(SHAPES, WINDOW, lessons.targets.shape[1] + 1)
+    optimiser, nearness = Optimiser(student, RATE), torch.zeros((), device=DEVICE)
+
+    def learn() -> None:
+        lessons.renew(round(RENEWED * BATCH))
+        morphs = round(MORPHS * BATCH)
+        rows = torch.cat([lessons.real_rows(BATCH - morphs), lessons.morph_rows(morphs)])
+        outputs, own = student(views(lessons.crops[rows], lessons.landmarks[rows])), lessons.targets[rows]
         embeddings, quality = normalize(outputs[:, :-1]), outputs[:, -1] / QUALITY_SCALE
         cosines = (embeddings * own).sum(1)
-        rivals = SCALE * torch.cat([own, wanted[rng.integers(len(wanted), size=RIVALS)]]).T
-        ranking = cross_entropy(embeddings @ rivals, (own @ rivals).softmax(1))
-        misjudged = (quality - cosines.detach() * trust[drawn]).square().mean()
-        optimiser.step(1 - cosines.mean() + RANKING_WEIGHT * ranking + misjudged, progress)
+        ranking = _ranking_loss(embeddings, own, lessons.targets[lessons.real_rows(RIVALS)])
+        misjudged = (quality - cosines.detach() * lessons.trust[rows]).square().mean()
+        optimiser.step(1 - cosines.mean() + RANKING_WEIGHT * ranking + misjudged)
+        nearness.copy_(cosines.detach().mean())
+
+    step = captured(learn)
+    for number, progress in enumerate(schedule):
+        optimiser.schedule(progress)
+        step()
+        if number % REPORT_STEPS == 0:
+            report(student, float(nearness))  # which also keeps a GPU from falling behind the schedule
     return student.network()
 
 
-def _batches(weights: Floats, rng: Generator) -> Iterator[NDArray[np.intp]]:
-    """Epochs in which each face comes as often as its weight says, on average."""
-    while True:
-        counts = (weights * max(1, 2 * BATCH / weights.sum()) + rng.random(len(weights))).astype(int)
-        epoch = rng.permutation(np.repeat(np.arange(len(weights)), counts))
-        yield from epoch[: len(epoch) // BATCH * BATCH].reshape(-1, BATCH)
+def _ranking_loss(embeddings: Tensor, own: Tensor, others: Tensor) -> Tensor:
+    """The batch's other embeddings are rivals too, so that sunglasses or blur do not make strangers alike."""
+    similarity = embeddings @ torch.cat([embeddings, others]).T
+    rivals = SCALE * similarity.masked_fill(own @ torch.cat([own, others]).T > SAME_PERSON, -1)
+    return torch.nn.functional.softplus(rivals.logsumexp(1) - SCALE * (embeddings * own).sum(1)).mean()
 
 
-def views(faces: Faces, rng: Generator, augmented: float = 1.0) -> Floats:
+def views(crops: Tensor, landmarks: Tensor) -> Tensor:
     """Augmented windows, aligned about as badly as the locator aligns them, and half of them mirrored."""
-    count = len(faces)
-    a, b = placement(faces.landmarks)
-    a, b = a * np.exp(jitter(0.022, count, rng)), b + a * jitter(0.5, count, rng)
-    places = PLACES + rng.normal(0, 0.012, (count, 1, 1)).astype(np.float32) * PLACES.conj()
-    landmarks = (faces.landmarks - b) / a
-    for index in np.flatnonzero(rng.random(count) < FROM_ABOVE * augmented):
-        places[index], landmarks[index] = from_above(places[index], landmarks[index], rng.uniform(10, 35))
-    pictures = sample(faces.crops, a[..., None] * places + b[..., None])
-    some = pictures[: round(augmented * count)]
-    augment(some, np.broadcast_to(PLACES, some.shape), landmarks[: len(some)], rng)
-    mirrored = rng.random(count) < 0.5
-    pictures[mirrored] = pictures[mirrored, :, ::-1]
-    return pictures
+    draw, (a, b) = Dice(crops), placement(landmarks)
+    a, b = a * (1 + draw.point(0.025)), b + a * draw.point(0.55)
+    places, landmarks = PLACES + draw.normal(0.012) * PLACES.conj(), aligned(landmarks, a, b)
+    rows = some_rows(len(crops), TURNED)
+    angle = torch.complex(Dice(rows).normal(0.15), Dice(rows)(-0.35, 0.6))
+    places[rows], landmarks[rows] = turn(places[rows], landmarks[rows], angle)
+    pictures = augment(sample(crops, a * places + b), PLACES.expand_as(places), landmarks)
+    return torch.where(draw.chance(0.5), pictures.flip(2), pictures)

@@ -1,21 +1,18 @@
-"""Labelled faces as crops in memory, and batches cut from them."""
+"""Labelled faces as crops in memory."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
-from numpy.random import Generator
 from numpy.typing import NDArray
-from torch.nn import functional
 
 from edgeface.common.arrays import Floats
 from edgeface.errors import DataError
 from edgeface.images import load_grey
 from edgeface.images.labelled import Picture
 from edgeface.recognition.crop import frames
-from edgeface.recognition.learned.alignment import FRAMING, Points, pairs
+from edgeface.recognition.learned.alignment import FRAMING, Points
 from export.recognition.compiled import cropper
 
 
@@ -56,21 +53,6 @@ def join(parts: Sequence[Faces]) -> Faces:
     persons = [np.char.add(f"{index}/", part.persons) for index, part in enumerate(parts)]
     crops, landmarks = [part.crops for part in parts], [part.landmarks for part in parts]
     return Faces(np.concatenate(crops), np.concatenate(landmarks), np.concatenate(persons))
-
-
-def sample(crops: NDArray[np.uint8], places: Points, pooling: int = 1, mode: str = "bilinear") -> Floats:
-    """The grey levels at `places` (n, height, width), as the graph takes them."""
-    pixels = torch.from_numpy(crops).float()[:, None]
-    pixels = functional.avg_pool2d(pixels, pooling) if pooling > 1 else pixels
-    grid = torch.from_numpy(pairs(places))
-    return np.asarray(
-        functional.grid_sample(pixels, grid, mode, padding_mode="border", align_corners=False)[:, 0]
-    )
-
-
-def jitter(spread: float, count: int, rng: Generator) -> Points:
-    """Normal noise (count, 1) in both x and y."""
-    return np.asarray(rng.normal(0, spread, (count, 2)) @ np.array([[1], [1j]]), np.complex64)
 
 
 def person_means(rows: Floats, persons: NDArray[np.str_]) -> Floats:

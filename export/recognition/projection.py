@@ -17,9 +17,11 @@ from export.recognition.distillation import QUALITY_SCALE
 from export.recognition.faces import Faces, person_means
 
 # Added to the scatter within people, as a share of its mean variance.
-RIDGE = 0.2
+RIDGE = 0.4
 # How much of the scatter between people, and of the studio's, is discounted too.
-BETWEEN, STUDIO = 1.0, 0.3
+BETWEEN, STUDIO = 1.0, 1.0
+# Taken from the network's forecast, so that heavy blur falls under `comparison.POOR_QUALITY`.
+QUALITY_SHIFT = 0.13
 
 
 def network_outputs(faces: Faces, locator: Network, network: Network) -> Floats:
@@ -45,6 +47,8 @@ def fit_projection(
 
 
 def projected(network: Network, centre: Floats, matrix: Floats) -> Network:
-    rows = np.vstack([network.weights, network.bias - np.append(centre, np.float32(0))])
+    rows = np.vstack(
+        [network.weights, network.bias - np.append(centre, np.float32(QUALITY_SHIFT * QUALITY_SCALE))]
+    )
     rows = np.column_stack([rows[:, :-1] @ matrix, rows[:, -1] / np.float32(QUALITY_SCALE)])
     return replace(network, weights=rows[:-1], bias=rows[-1])

@@ -16,8 +16,9 @@ from edgeface.recognition.methods import Method
 HOUSEHOLD, ENROLLED, LEAST_PICTURES = 5, 5, 8
 # The aim is under 0.3%, which must also hold for other people and worse pictures.
 STRANGERS_NAMED = 0.0013
+RELATIVES_NAMED = 0.024  # of those who are not enrolled; the aim is under 4%
 # At one camera, the shares of pairs that `Comparer` may take for one person wrongly, and for two.
-FALSELY_SAME, FALSELY_DIFFERENT = 0.001, 0.05
+FALSELY_SAME, FALSELY_DIFFERENT = 0.0004, 0.05
 # The share of a person's photographs that may be called unlike their others.
 FALSELY_UNLIKE = 0.02
 
@@ -28,29 +29,46 @@ class People:
     quality: Floats
     persons: NDArray[np.str_]
 
-    def good_only(self) -> "People":
-        kept = self.quality >= GOOD_QUALITY
+    def __getitem__(self, kept: NDArray[np.bool_]) -> "People":
         return People(self.vectors[kept], self.quality[kept], self.persons[kept])
 
-    def albums(self) -> list[NDArray[np.intp]]:
-        """The rows of each person who has enough pictures to be enrolled and tested."""
+    def good_only(self) -> "People":
+        return self[self.quality >= GOOD_QUALITY]
+
+    def albums(self, least: int = LEAST_PICTURES) -> list[NDArray[np.intp]]:
+        """The rows of each person who has enough pictures, by default to be enrolled and tested."""
         names, counts = np.unique(self.persons, return_counts=True)
-        return [np.flatnonzero(self.persons == name) for name in names[counts >= LEAST_PICTURES]]
+        return [np.flatnonzero(self.persons == name) for name in names[counts >= least]]
+
+    def margins(self, home: list[NDArray[np.intp]], background: Floats) -> Floats:
+        """(faces, people) before any offset, once the first rows of each of `home` are enrolled."""
+        rule = TailRule(background, 0.0)
+        classifier = assemble(fit_persons([self.vectors[rows[:ENROLLED]] for rows in home], rule, Method()))
+        return np.asarray(margins(self.vectors, classifier) - rule.rise(classifier))
 
 
-def choose_offset(people: People, background: Floats, households: int, rng: Generator) -> tuple[float, float]:
-    """The offset of `TailRule`, and the share of enrolled people's other pictures that it names rightly."""
-    rule, albums, right, strangers = TailRule(background, 0.0), people.albums(), [], []
+def offset_for_strangers(people: People, background: Floats, households: int, rng: Generator) -> float:
+    """The least offset of `TailRule` that keeps them unnamed."""
+    albums, strangers = people.albums(), []
     for _ in range(households):
         home = [rng.permutation(albums[index]) for index in rng.permutation(len(albums))[:HOUSEHOLD]]
-        classifier = assemble(fit_persons([people.vectors[rows[:ENROLLED]] for rows in home], rule, Method()))
-        above = margins(people.vectors, classifier) - rule.rise(classifier)
-        strangers.append(np.delete(above, np.concatenate(home), axis=0).max(axis=1))
-        for index, rows in enumerate(home):
-            tested = above[rows[ENROLLED:]]
-            right.append(np.where(tested.argmax(axis=1) == index, tested[:, index], -np.inf))
-    offset = float(np.quantile(np.concatenate(strangers), 1 - STRANGERS_NAMED))
-    return offset, float(np.mean(np.concatenate(right) >= offset))
+        strangers.append(
+            np.delete(people.margins(home, background), np.concatenate(home), axis=0).max(axis=1)
+        )
+    return float(np.quantile(np.concatenate(strangers), 1 - STRANGERS_NAMED))
+
+
+def offset_for_relatives(people: People, background: Floats) -> float:
+    """The same where one, two or three of a family are enrolled. Persons are written as family/member."""
+    families, relatives = np.char.partition(people.persons, "/")[:, 0], []
+    for name in np.unique(families):
+        family = people[families == name]
+        albums = sorted(family.albums(1), key=len, reverse=True)
+        for size in range(1, min(4, len(albums))):
+            if len(albums[size - 1]) >= ENROLLED:
+                others = np.concatenate([rows[:LEAST_PICTURES] for rows in albums[size:]])
+                relatives.append(family.margins(albums[:size], background)[others].max(axis=1))
+    return float(np.quantile(np.concatenate(relatives), 1 - RELATIVES_NAMED))
 
 
 def choose_thresholds(one_camera: People, many_cameras: People) -> Thresholds:

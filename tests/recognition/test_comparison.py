@@ -101,4 +101,4 @@ def test_comparing_loads_no_training_library(pilots):
 
 def test_the_shipped_features_are_small_and_belong_together(comparer):
     assert store.load(Background, SHIPPED_BACKGROUND).features == comparer.features
-    assert SHIPPED_FEATURES.stat().st_size + SHIPPED_BACKGROUND.stat().st_size < 3e6
+    assert SHIPPED_FEATURES.stat().st_size + SHIPPED_BACKGROUND.stat().st_size < 4e6

@@ -134,12 +134,12 @@ def test_strangers_at_the_camera_of_a_lone_person_stay_unnamed():
 
 def test_a_lone_person_from_many_cameras_needs_no_higher_score():
     faces = store.load(Background, SHIPPED_BACKGROUND).vectors.expanded()
-    rule = TailRule(faces[300:], 0)
+    rule, unrelated = TailRule(faces[300:], 0), np.vstack([faces[6:200], -faces[6:200]])
 
     def rise_when_alone(variety):
         own = unit(faces[0] + variety * faces[1:6])
         machine = svms.fit_machine(own, rule.negatives, "linear")
-        return rule.threshold(machine, own, [], 1) - rule.threshold(machine, own, [faces[6:200]] * 4, 1)
+        return rule.threshold(machine, own, [], 1) - rule.threshold(machine, own, [unrelated] * 4, 1)
 
     assert rise_when_alone(4) == pytest.approx(0, abs=0.001)
     assert rise_when_alone(0.5) == pytest.approx(TailRule.ALONE * np.log(5))

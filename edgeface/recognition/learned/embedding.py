@@ -16,18 +16,14 @@ from edgeface.recognition.learned.locator import locate_graph
 from edgeface.recognition.learned.network import Network, Window, network_graph
 from edgeface.recognition.values import floats, integers, reshape, unit
 
-WINDOW = Window(56, 48, (14, 10, 50, 38))
-PLACES = lattice(WINDOW.height, WINDOW.width)
+WINDOW = Window(64, 56, (16, 12, 56, 44))
+PLACES = lattice(WINDOW.height, WINDOW.width) * np.float32(0.9)  # a little finer than the aligned pixels
 # A vector's length rises in a line from SHORTEST at a quality of 0 to 1 at GOOD_QUALITY.
 SHORTEST, GOOD_QUALITY = 0.45, 0.47
 
 
 def outputs_graph(crops: Var, landmarks: Var, network: Network) -> Var:
-    """The mean of the network's outputs for the aligned face and for its mirror image."""
-    face = sample_graph(crops, placement_graph(landmarks), PLACES)
-    both = op.concat([face, op.gather(face, integers(*range(WINDOW.width)[::-1]), axis=3)], axis=1)
-    outputs = network_graph(reshape(both, -1, 1, *PLACES.shape), network, WINDOW)
-    return op.reduce_mean(reshape(outputs, -1, 2, len(network.bias)), integers(1), keepdims=0)
+    return network_graph(sample_graph(crops, placement_graph(landmarks), PLACES), network, WINDOW)
 
 
 def embed(outputs: Floats) -> tuple[Floats, Floats]:

@@ -73,7 +73,8 @@ def network_graph(faces: Var, network: Network, window: Window) -> Var:
                 maps, layer.filters, layer.bias, layer.units, layer.stride == 1, strides=strides, pads=pads
             )
         else:
-            filters = compact(quantise(layer.filters, (1, 2, 3)))
+            first = layer is network.layers[0]  # its weights are few, and rounding them costs most
+            filters = floats(layer.filters) if first else compact(quantise(layer.filters, (1, 2, 3)))
             new = op.conv(maps, filters, floats(layer.bias), strides=strides, pads=pads)
             maps = op.relu(op.add(new, maps) if layer.stride == 1 else new)
     return op.gemm(op.flatten(maps), compact(quantise(network.weights)), floats(network.bias))
