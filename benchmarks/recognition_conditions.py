@@ -1,7 +1,7 @@
 """Simulate on a photograph what a door camera meets.
 
-Caps, hoods and the view from above are drawn as training draws them, so real ones will do worse. This needs
-the tune extra.
+Caps, hoods, infrared light and the view from above are drawn as training draws them, so real ones will do
+worse. This needs the tune extra.
 """
 
 import numpy as np
@@ -19,7 +19,7 @@ MOTION = 0.15  # of the face's height
 ABOVE_DEGREES = 30
 ALIGNED_HEIGHT = 60  # of a face, in the pixels of the aligned picture
 CLOTHES = {"cap": augmentation.cap, "hood": augmentation.hood}
-CONDITIONS = (*CLOTHES, "motion blur", "from above", "out of focus")
+CONDITIONS = (*CLOTHES, "motion blur", "from above", "out of focus", "infrared")
 
 
 def _for_one(value: complex) -> Tensor:
@@ -40,6 +40,8 @@ def simulate(condition: str, picture: Image.Image, landmarks: Points, rng: Gener
         grey = np.where(head, CLOTHES[condition](face, where, points)[0].cpu(), grey)
     elif condition == "motion blur":
         grey = augmentation.motion_blur(face, _for_one(MOTION * height))[0].cpu().numpy()
+    elif condition == "infrared":
+        grey = augmentation.infrared(face, where, points)[0].cpu().numpy()
     elif condition == "from above":
         angle = _for_one(1j * np.radians(ABOVE_DEGREES))
         source = a * augmentation.turn(where, points, angle)[0][0].cpu().numpy() + b
