@@ -5,6 +5,7 @@
 SETS has lfw-test and sunglasses-test, with a folder for each person; relatives, with one for each family;
 and fairface-test and fgnet, each with a faces.csv. DATA has train/london; pointing04, with series1, series2
 and a faces.csv; and orl, with 1.png to 10.png in each person's folder.
+Simulated conditions need the tune extra.
 """
 
 import argparse
@@ -21,7 +22,6 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from recognition_conditions import CONDITIONS
 from recognition_trials import Shot, Trial, at_defaults, detector, enrolled, run, seen, share
 
 from edgeface.gallery import Gallery
@@ -167,6 +167,8 @@ def default_method(sets: Sets) -> None:
 
 def conditions(sets: Sets) -> None:
     """LFW's households are enrolled from plain pictures. Residents and strangers come in the condition."""
+    from recognition_conditions import CONDITIONS  # late, as torch would count in enrolling's memory
+
     print("| condition | named rightly | named wrongly | strangers named |")
     for condition in CONDITIONS:
         trials = (

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from recognition_conditions import simulate
 
 from edgeface import Detector, Face
 from edgeface.common.arrays import Floats
@@ -39,6 +38,8 @@ class Shot:
 
     def picture(self) -> Image.Image:
         if self.condition:
+            from recognition_conditions import simulate  # late, as torch would count in enrolling's memory
+
             grey, faces = seen(replace(self, condition=""))
             if not faces:
                 return Image.fromarray(grey)
