@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from spox import Var
 
 from edgeface.common.arrays import Floats
-from edgeface.detection.terms import floats, mix, pick, to_int64
+from edgeface.detection.terms import floats, to_int64
 from edgeface.graphs.opset import op
 
 DROPPED = -1e9  # a score
@@ -15,12 +15,6 @@ def enclose(boxes: Floats, rotations: Floats) -> Floats:
     """The upright boxes around rolled faces, which are taken for ellipses."""
     sizes = boxes[:, 2:]
     return np.hstack([boxes[:, :2], np.hypot(sizes * rotations[:, :1], sizes[:, ::-1] * rotations[:, 1:])])
-
-
-def enclose_graph(boxes: Var, rotations: Var) -> Var:
-    products = op.mul(pick(boxes, 2, 3, 3, 2), pick(rotations, 0, 1, 0, 1))
-    sizes = op.sqrt(mix(op.mul(products, products), [[1, 0], [1, 0], [0, 1], [0, 1]]))
-    return op.concat([pick(boxes, 0, 1), sizes], axis=1)
 
 
 def suppress(boxes: Floats, scores: Floats, overlap: float) -> NDArray[np.intp]:
@@ -65,8 +59,7 @@ def clip(boxes: Floats, image: NDArray[np.uint8]) -> Floats:
 
 
 def clip_graph(boxes: Var, image: Var) -> Var:
-    limit = mix(
-        op.cast(op.shape(image, end=2), to=np.float32), _GRID * np.array([[0, 1, 0, 1], [1, 0, 1, 0]])
-    )
-    corners = mix(boxes, _GRID * np.kron([[1, 1], [-0.5, 0.5]], np.eye(2)))
-    return mix(op.round(op.min([op.relu(corners), limit])), np.kron([[1, -1], [0, 1]], np.eye(2)) / _GRID)
+    limit = op.cast(op.gather(op.shape(image), op.const([1, 0, 1, 0])), to=np.float32)
+    corners = op.relu(op.gemm(boxes, floats(_GRID * np.kron([[1, 1], [-0.5, 0.5]], np.eye(2)))))
+    corners = op.round(op.min([corners, op.mul(limit, floats(_GRID))]))
+    return op.gemm(corners, floats(np.kron([[1, -1], [0, 1]], np.eye(2)) / _GRID))

@@ -24,7 +24,7 @@ from edgeface.detection.features import (
 )
 from edgeface.detection.sampling import Picture, float_planes, float_planes_graph
 from edgeface.detection.terms import column, floats, mix, to_int64
-from edgeface.detection.windows import Grid, SearchResult, Shapes, windows, windows_graph
+from edgeface.detection.windows import Grid, Marker, SearchResult, Shapes, windows, windows_graph
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
 
@@ -57,9 +57,11 @@ class CanvasSearch:
             return np.asarray(moved / np.tile(scales[level], 2), np.float32)
 
         maps = filter_maps(self.front_end.layers, logarithm(pyramid.pool(canvas), self.front_end.knee), None)
-        return SearchResult(canvas, Planes(canvas), windows(self.grid, maps), to_picture)
+        return SearchResult(Planes(canvas), windows(self.grid, maps), to_picture)
 
-    def run_graph(self, picture: Picture[Var], limits: pyramid.Limits[Var]) -> SearchResult[Var]:
+    def run_graph(
+        self, picture: Picture[Var], limits: pyramid.Limits[Var], mark: Marker = op.identity
+    ) -> SearchResult[Var]:
         wanted = op.div(floats([self.sizes.smallest_face]), limits.min_size)
         scale = op.min([wanted, floats(self.sizes.max_enlargement)])
         grey, due = pyramid.shrink_graph(float_planes_graph(picture).grey, scale)
@@ -84,11 +86,10 @@ class CanvasSearch:
                 op.sub(boxes, mix(op.gather(origins, level), np.eye(2, 4))), op.gather(scales, level)
             )
 
-        logs = logarithm_graph(pyramid.pool_graph(canvas), self.front_end.knee)
+        logs = logarithm_graph(pyramid.pool_graph(mark(canvas)), self.front_end.knee)
         maps = filter_maps_graph(self.front_end.layers, logs, None)
-        return SearchResult(
-            canvas, Planes(canvas), windows_graph(self.grid, maps, self.front_end.layers[-1]), to_picture
-        )
+        cells = windows_graph(self.grid, maps, self.front_end.layers[-1], op.shape(maps, start=2))
+        return SearchResult(Planes(canvas), cells, to_picture)
 
 
 def pack(grey: Floats, count: int, gap: int) -> tuple[Floats, Floats]:

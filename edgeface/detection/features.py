@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from spox import Var
 
 from edgeface.common.arrays import Floats
+from edgeface.detection.terms import floats
 from edgeface.graphs import quantization
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
@@ -21,6 +22,9 @@ Value = TypeVar("Value", Floats, Var)
 # What new models get; a stored one states its own.
 KNEE = 6.0
 FLAT = 1.0
+# A tone is a grey level that the filters see, in these steps. Brightening takes it past 255.
+TONE_STEP = 0.25
+TONES = 2**13
 
 
 class Planes(NamedTuple, Generic[Value]):
@@ -28,6 +32,25 @@ class Planes(NamedTuple, Generic[Value]):
 
     grey: Value  # (n, 1, height, width) from 0 to 255
     chroma: Value | None = None  # (n, 2, any, any) Cb and Cr of the same view, centred on zero
+
+
+class Luma(NamedTuple):
+    """Sampled pictures or patches in a graph, which need never be floats on their way to the filters."""
+
+    grey: Var  # (n, width, height) luma from 0 to 255, transposed; patches may have any shape
+    tones: Var  # as in `Sampler`
+    chroma: Var | None  # as in `Planes`
+    size: int = 0  # of square patches; 0 for a picture, whose sides are even
+
+    def toned(self, table: NDArray[Any]) -> Var:
+        """(n, width, height): the table's entry for the tone of each pixel's nearest whole level."""
+        levels = op.reshape(op.cast(op.add(self.grey, floats(0.5)), to=np.int32), op.const([-1]))
+        found = op.gather_elements(op.gather_elements(op.const(table), self.tones), levels)
+        return op.reshape(found, op.const([-1, self.size, self.size]) if self.size else op.shape(self.grey))
+
+    def planes(self) -> Planes[Var]:
+        grey = op.mul(op.cast(self.toned(np.arange(TONES, dtype=np.int16)), to=np.float32), floats(TONE_STEP))
+        return Planes(op.unsqueeze(op.transpose(grey, perm=[0, 2, 1]), op.const([1])), self.chroma)
 
 
 @Stored("chroma_filters")
@@ -97,6 +120,37 @@ def logarithm_graph(grey: Var, knee: float) -> Var:
     return op.log(op.add(op.mul(grey, op.const(1 / knee, np.float32)), op.const(1, np.float32)))
 
 
+def log_table(knee: float, step: float) -> NDArray[np.uint8]:
+    """Each tone's logarithm, in steps."""
+    levels = np.arange(TONES, dtype=np.float32) * np.float32(TONE_STEP)
+    return quantization.quantize(logarithm(levels, knee), step).astype(np.uint8)
+
+
+def space_to_depth_graph(
+    layers: Sequence[Layer], luma: Luma, knee: float, step: float
+) -> tuple[list[Layer], Var]:
+    """The logarithms with squares of four pixels for channels, and layers that make the same of those.
+
+    onnxruntime's quick convolution needs inputs in fours and outputs in eights. The first stride is even.
+    """
+    first, second, *others = layers
+    odd, more = first.filters.shape[2] % 2, -len(first.bias) % 8
+    filters = np.pad(first.filters[:, 0], [(0, more), (0, odd), (0, odd)])
+    count, size = len(filters), filters.shape[1] // 2
+    filters = filters.reshape(count, size, 2, size, 2).transpose(0, 4, 2, 1, 3).reshape(count, 4, size, size)
+    scales = first.scales and replace(first.scales, filters=np.pad(first.scales.filters, (0, more), "edge"))
+    folded = Layer(filters, np.pad(first.bias, (0, more)), first.stride // 2, 0, scales=scales)
+    second = replace(second, filters=np.pad(second.filters, [(0, 0), (0, more), (0, 0), (0, 0)]))
+
+    before, around = first.padding, 2 * first.padding + first.overhang + odd
+    after = around - before - (luma.size + around) % 2
+    logs = op.pad(luma.toned(log_table(knee, step)), op.const([0, before, before, 0, after, after]))
+    squares = (luma.size + around) // 2 if luma.size else -1  # of no patches, no side can be inferred
+    logs = op.transpose(op.reshape(logs, op.const([0, 0, squares, 2])), perm=[0, 2, 1, 3])
+    logs = channels_first(op.reshape(logs, op.const([0, 0, squares, 4])))
+    return [folded, second, *others], quantization.dequantize_graph(logs, step)
+
+
 def filter_maps(layers: Sequence[Layer], maps: Floats, chroma: Floats | None) -> Floats:
     """Maps (n, channels, rows, columns) through each layer in turn."""
     for layer in layers:
@@ -136,14 +190,13 @@ def _integer_maps_graph(
 ) -> Var:
     filters = layer.filters
     if layer.chroma and chroma is not None:  # bytes have no sign, so it joins the maps once for each
-        signed = op.concat([chroma, op.neg(chroma)], axis=1)
         if all_int8:
-            both = op.concat(
-                [quantization.quantize_graph(maps, scales.inputs), quantization.quantize_graph(signed, 1)],
-                axis=1,
-            )
+            signed = op.matmul(channels_last(chroma), floats(np.kron([1, -1], np.eye(2))))
+            counts = channels_first(quantization.quantize_graph(signed, 1))
+            both = op.concat([quantization.quantize_graph(maps, scales.inputs), counts], axis=1)
             maps = quantization.dequantize_graph(both, scales.inputs)
         else:  # onnxruntime would quantize the filters of a float layer that lay between two conversions
+            signed = op.concat([chroma, op.neg(chroma)], axis=1)
             maps = op.concat([maps, op.mul(signed, constant(scales.inputs))], axis=1)
         filters = np.hstack([filters, layer.chroma.filters, -layer.chroma.filters])
     return quantization.filter_graph(maps, filters, layer.bias, scales, **_geometry(layer, layer.overhang))
@@ -157,10 +210,19 @@ def as_bytes_graph(maps: Var, layer: Layer, use: Callable[[Var], Var]) -> Var:
     return quantization.dequantize_graph(use(quantization.quantize_graph(maps, step)), step)
 
 
-def shape_graph(maps: Var, layer: Layer, start: int = 0) -> Var:
-    """Of a layer's maps, without making floats of its bytes."""
+def channels_last(maps: Var) -> Var:
+    """onnxruntime keeps int8 maps so, and then drops this node and its reverse."""
+    return op.transpose(maps, perm=[0, 2, 3, 1])
+
+
+def channels_first(maps: Var) -> Var:
+    return op.transpose(maps, perm=[0, 3, 1, 2])
+
+
+def sides_graph(maps: Var, layer: Layer) -> Var:
+    """The rows and columns of a layer's maps, without making floats of its bytes."""
     return op.shape(
-        quantization.quantize_graph(maps, layer.scales.outputs) if layer.scales else maps, start=start
+        quantization.quantize_graph(maps, layer.scales.outputs) if layer.scales else maps, start=2
     )
 
 
@@ -194,7 +256,12 @@ def describe(front_end: FrontEnd, patches: Planes[Floats]) -> Floats:
     return maps.reshape(len(maps), int(np.prod(maps.shape[1:])))
 
 
-def describe_graph(front_end: FrontEnd, patches: Planes[Var]) -> Var:
+def describe_graph(front_end: FrontEnd, patches: Planes[Var] | Luma) -> Var:
+    if isinstance(patches, Luma):
+        if isinstance(front_end, FilterBank) and (scales := front_end.layers[0].scales):
+            layers, logs = space_to_depth_graph(front_end.layers, patches, front_end.knee, scales.inputs)
+            return op.flatten(filter_maps_graph(layers, logs, patches.chroma))
+        patches = patches.planes()
     if isinstance(front_end, GreyPixels):
         return op.flatten(standardise_graph(patches.grey, front_end.flat))
     logs = logarithm_graph(patches.grey, front_end.knee)

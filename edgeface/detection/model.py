@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import onnx
@@ -9,7 +10,8 @@ from numpy.typing import NDArray
 from spox import Optional, Tensor, Var, argument
 
 from edgeface.common.arrays import Floats
-from edgeface.detection import refinement, reporting, rescoring, scan, verifier
+from edgeface.detection import candidates, refinement, reporting, rescoring, scan, verifier
+from edgeface.detection.features import Value
 from edgeface.detection.migrations import detector_1_to_2
 from edgeface.detection.pyramid import NO_LIMIT, Limits, default_min_size, default_min_size_graph
 from edgeface.detection.refinement import Refinement
@@ -74,20 +76,22 @@ def detect(
     alive = searched.windows
     for stage in model.scan.stages:
         alive, scores = scan.reject(stage, alive)
-    places, scores = scan.propose(model.scan, searched, alive, scores, max_proposals)
-    predictions = verifier.verify(parts, searched.planes, places, scores)
-    corrected = verifier.correct(places, predictions.moves)
-    whole = corrected._replace(boxes=searched.to_picture(corrected.boxes, places.boxes))
-    candidates = reporting.choose(model.reporting, whole, predictions)
-    again = scan.Proposals(corrected, scores)
+    proposals = scan.propose(model.scan, searched, alive, scores, max_proposals)
+    found, overlap = candidates.unverified(proposals), model.reporting.overlap
     if isinstance(model.rescoring, Refinement):
-        rows = refinement.uncertain(model.rescoring, predictions, candidates.best)
-        candidates = refinement.refine(parts, model.reporting, searched.planes, again, candidates, rows)
-    elif model.rescoring:
-        rows = rescoring.doubtful(model.rescoring, candidates)
-        candidates = rescoring.rescore(model.rescoring, parts, searched.planes, again, candidates, rows)
+        found = refinement.refine(model.rescoring, parts, searched.planes, found, overlap)
+    else:
+        found = candidates.update(found, verifier.judge(parts, searched.planes, *proposals))
+        found = candidates.in_picture(found, proposals.places.boxes, searched.to_picture)
+        found = candidates.choose(found, overlap)
+        if model.rescoring:
+            found = rescoring.rescore(model.rescoring, parts, searched.planes, found)
     threshold = model.threshold if threshold is None else threshold
-    return reporting.report(model.reporting, image, candidates, limits, threshold)
+    return _measured(model, reporting.report(model.reporting, image, found, limits, threshold))
+
+
+def _measured(model: Model, faces: Found[Value]) -> Found[Value]:
+    return faces if model.verifier.pose else Found(faces.boxes, faces.scores, faces.yaw)
 
 
 def detect_graph(model: Model, metadata: dict[str, str]) -> onnx.ModelProto:
@@ -99,38 +103,35 @@ def detect_graph(model: Model, metadata: dict[str, str]) -> onnx.ModelProto:
     side, max_size = shorter_side_graph(image), given_or(options["max_size"], lambda: floats(NO_LIMIT))
     min_size = given_or(options["min_size"], lambda: default_min_size_graph(search.sizes, side, max_size))
     limits = Limits(min_size, max_size, side)
-    searched = search.run_graph(given, limits)
-    stages.end("pyramid", [searched.scaled])
+    searched = search.run_graph(given, limits, partial(stages.end, "pyramid"))
 
     alive = searched.windows
-    stages.end("scan_filters", alive, alive=("windows", alive.descriptors))
+    alive = alive._replace(descriptors=stages.end("scan_filters", alive.descriptors, alive="windows"))
     for number, stage in enumerate(model.scan.stages, 1):
         alive, scores = scan.reject_graph(stage, alive)
         name = f"reduced_set_{number}"
-        stages.end(name, [*alive, scores], alive=(name, alive.descriptors))
+        alive = alive._replace(descriptors=stages.end(name, alive.descriptors, alive=name))
     most = given_or(options["max_proposals"], lambda: floats(NO_LIMIT))
-    places, scores = scan.propose_graph(model.scan, searched, alive, scores, most)
-    stages.end("proposals", [*places, scores], alive=("proposals", scores))
+    proposals = scan.propose_graph(model.scan, searched, alive, scores, most)
+    found, overlap = candidates.unverified_graph(proposals), model.reporting.overlap
+    found = found.holding(stages.end("proposals", found.matrix, alive="proposals"))
 
-    predictions = verifier.verify_graph(parts, searched.planes, places, scores, stages)
-    corrected = verifier.correct_graph(places, predictions.moves)
-    whole = corrected._replace(boxes=searched.to_picture(corrected.boxes, places.boxes))
-    candidates = reporting.choose_graph(model.reporting, whole, predictions)
-    again = scan.Proposals(corrected, scores)
     if isinstance(model.rescoring, Refinement):
-        rows = refinement.uncertain_graph(model.rescoring, predictions, candidates.best)
-        candidates = refinement.refine_graph(parts, model.reporting, searched.planes, again, candidates, rows)
-    elif model.rescoring:
-        rows = rescoring.doubtful_graph(model.rescoring, candidates)
-        candidates = rescoring.rescore_graph(model.rescoring, parts, searched.planes, again, candidates, rows)
+        found = refinement.refine_graph(model.rescoring, parts, searched.planes, found, overlap, stages)
+    else:
+        found = candidates.update_graph(found, verifier.judge_graph(parts, searched.planes, found, stages))
+        found = candidates.in_picture_graph(found, proposals.places.boxes, searched.to_picture)
+        found = candidates.choose_graph(found, overlap)
+        if model.rescoring:
+            found = rescoring.rescore_graph(model.rescoring, parts, searched.planes, found)
     if model.rescoring:
-        stages.end("rescoring", candidates)
+        found = found.holding(stages.end("rescoring", found.matrix))
     threshold = given_or(options["threshold"], lambda: floats(model.threshold))
-    found = reporting.report_graph(model.reporting, image, candidates, limits, threshold)
-    stages.end("faces", found, alive=("faces", found.boxes))
+    faces = _measured(model, reporting.report_graph(model.reporting, image, found, limits, threshold))
+    faces = faces._replace(boxes=stages.end("faces", faces.boxes, alive="faces"))
 
-    outputs = {name: value for name, value in found._asdict().items() if value is not None}
-    proto = build({"image": inputs.pop("image")} | options | inputs, outputs | stages.markers)
+    outputs = {name: value for name, value in faces._asdict().items() if value is not None}
+    proto = build({"image": inputs.pop("image")} | options | inputs, outputs)
     alive_nodes = stages.name_nodes(proto.graph)
     # Only a float verifier's: onnxruntime 1.19 miscomputes a branch that shares an int8 verifier's constants.
     if isinstance(model.rescoring, Rescoring):

@@ -4,7 +4,7 @@ Each coarse map is added to the next finer one, which so learns what surrounds a
 taller than `largest_face` needs another pass, on a much smaller level.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Generic, NamedTuple
@@ -18,19 +18,23 @@ from edgeface.detection import pyramid, sampling
 from edgeface.detection.exposure import Exposure, adjust, adjust_graph
 from edgeface.detection.features import (
     Layer,
+    Luma,
     Value,
     as_bytes_graph,
     filter_maps,
     filter_maps_graph,
+    log_table,
     logarithm,
     logarithm_graph,
-    shape_graph,
+    sides_graph,
+    space_to_depth_graph,
 )
 from edgeface.detection.sampling import Picture, float_planes, float_planes_graph
 from edgeface.detection.terms import floats
 from edgeface.detection.windows import (
     ANCHOR,
     Grid,
+    Marker,
     SearchResult,
     Shapes,
     Windows,
@@ -41,16 +45,15 @@ from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
 from edgeface.graphs.quantization import dequantize_graph, quantize, quantize_graph
 
-LEAST_SIDE = 1.01  # pixels of a level
-
 
 class Levels(NamedTuple, Generic[Value]):
     """How a search reads a picture."""
 
     planes: Any  # as in `SearchResult`
-    first: Value
-    inputs: Callable[[Value, Any], tuple[Value, Value]]  # a level and its scale -> logarithms and chroma
-    reduce: Callable[[Value], Value]  # a level -> the next
+    first: list[Value]  # what is kept of the first level, if anything
+    reduce: Callable[[Value], Value]  # from that, what is kept of the next
+    # A scale and what is kept -> the first layers, the logarithms in the form that they take, and the chroma
+    inputs: Callable[..., tuple[Sequence[Layer], Value, Value]]
 
 
 @Stored("one_pass_search")
@@ -74,62 +77,61 @@ class OnePassSearch:
     handover: float = 0.0
 
     inputs: ClassVar[tuple[str, ...]] = ("chroma",)  # its graph's optional inputs, beside the limits
+    least_side: ClassVar[float] = 1.01  # pixels of a level
 
     @property
     def _next_least(self) -> Floats:
-        """The lower bounds of the next pass's anchors, in this level's pixels."""
-        return np.array([0, 0, 0, self.handover * self.sizes.largest_face, 0], np.float32)
+        """The lower bounds of the next pass's anchors, in its level's pixels."""
+        return np.array([0, 0, 0, self.handover * self.sizes.largest_face / self.level_step, 0], np.float32)
 
     def run(self, picture: Picture[NDArray[Any]], limits: pyramid.Limits[float]) -> SearchResult[Floats]:
         sizes, step = self.sizes, self.level_step
         scale = pyramid.first_scale(sizes, limits.min_size)
-        scale = np.float32(np.clip(scale, LEAST_SIDE / limits.shorter_side, sizes.max_enlargement))
+        scale = np.float32(np.clip(scale, self.least_side / limits.shorter_side, sizes.max_enlargement))
         levels = self._levels(picture, scale)
-        level, found, least = levels.first, list[tuple[Floats, Floats]](), np.zeros(ANCHOR, np.float32)
+        kept, found, least = levels.first, list[tuple[Floats, Floats]](), np.zeros(ANCHOR, np.float32)
         while not found or scale * pyramid.tallest(sizes, limits) > sizes.largest_face / step:
             found += [
-                (cells, np.maximum(anchors / scale, least))
-                for cells, anchors in self._cells(*levels.inputs(level, scale))
+                (cells, np.divide(np.maximum(anchors, least), scale, dtype=np.float32))
+                for cells, anchors in self._cells(*levels.inputs(scale, *kept))
             ]
-            level, scale, least = levels.reduce(level), scale / step, self._next_least / scale
-        return SearchResult(
-            levels.first, levels.planes, Windows(*map(np.vstack, zip(*found, strict=True))), _as_they_are
-        )
+            kept, scale, least = list(map(levels.reduce, kept)), scale / step, self._next_least
+        return SearchResult(levels.planes, Windows(*map(np.vstack, zip(*found, strict=True))), _as_they_are)
 
-    def run_graph(self, picture: Picture[Var], limits: pyramid.Limits[Var]) -> SearchResult[Var]:
+    def run_graph(
+        self, picture: Picture[Var], limits: pyramid.Limits[Var], mark: Marker = op.identity
+    ) -> SearchResult[Var]:
         sizes, step, width = self.sizes, self.level_step, len(self.up[0].bias)
         scale = pyramid.first_scale_graph(sizes, limits.min_size)
-        scale = op.clip(scale, op.div(floats(LEAST_SIDE), limits.shorter_side), floats(sizes.max_enlargement))
+        scale = op.clip(
+            scale, op.div(floats(self.least_side), limits.shorter_side), floats(sizes.max_enlargement)
+        )
         levels = self._levels_graph(picture, scale)
         last_scale = op.div(floats(sizes.largest_face / step), pyramid.tallest_graph(sizes, limits))
 
-        def search(scale: Var, level: Var, least: Var, descriptors: Var, anchors: Var) -> list[Var]:
-            level = pyramid.as_image(level)
-            cells, places = zip(*self._cells_graph(*levels.inputs(level, scale)), strict=True)
+        def search(descriptors: Var, anchors: Var, scale: Var, least: Var, *kept: Var) -> list[Var]:
+            layers, logs, chroma = levels.inputs(scale, *kept)
+            cells, places = zip(*self._cells_graph(layers, mark(logs), chroma, least), strict=True)
             return [
-                op.div(scale, floats(step)),
-                levels.reduce(level),
-                op.div(floats(self._next_least), scale),
                 op.concat([descriptors, *cells], axis=0),
-                op.concat([anchors, op.max([op.div(op.concat(places, axis=0), scale), least])], axis=0),
+                op.concat([anchors, op.div(op.concat(places, axis=0), scale)], axis=0),
+                op.div(scale, floats(step)),
+                op.identity(floats(self._next_least)),
+                *map(levels.reduce, kept),
             ]
 
-        start = [
-            scale,
-            levels.first,
-            floats(np.zeros(ANCHOR)),
-            *(floats(np.zeros((0, columns))) for columns in (width, ANCHOR)),
-        ]
-        *_, cells, anchors = pyramid.loop(
-            op.const([True]), start, search, lambda scale, *_: op.greater(scale, last_scale)
+        none = (floats(np.zeros((0, columns))) for columns in (width, ANCHOR))
+        start = [*none, scale, floats(np.zeros(ANCHOR)), *levels.first]
+        cells, anchors, *_ = pyramid.loop(
+            op.const([True]), start, search, lambda *state: op.greater(state[2], last_scale)
         )
         every = Windows(op.reshape(cells, op.const([-1, width])), op.reshape(anchors, op.const([-1, ANCHOR])))
-        return SearchResult(levels.first, levels.planes, every, _as_they_are)
+        return SearchResult(levels.planes, every, _as_they_are)
 
     def _levels(self, picture: Picture[NDArray[Any]], scale: np.float32) -> Levels[Floats]:
         planes = grey, chroma = float_planes(picture)
 
-        def inputs(level: Floats, _: np.float32) -> tuple[Floats, Floats]:
+        def inputs(_: np.float32, level: Floats) -> tuple[Sequence[Layer], Floats, Floats]:
             assert chroma is not None
             logs, shape = (
                 logarithm(level, self.knee),
@@ -137,47 +139,59 @@ class OnePassSearch:
             )
             if self.log_step:
                 logs = quantize(logs, self.log_step) * np.float32(self.log_step)
-            return logs, pyramid.resize(chroma, shape, nearest=bool(self.log_step))
+            return self.down[0], logs, pyramid.resize(chroma, shape, nearest=bool(self.log_step))
 
         first = (pyramid.sample_level if self.log_step else pyramid.interpolate_level)(grey, scale)
-        return Levels(planes, first, inputs, partial(pyramid.pool, step=self.level_step))
+        return Levels(planes, [first], partial(pyramid.pool, step=self.level_step), inputs)
 
     def _levels_graph(self, picture: Picture[Var], scale: Var) -> Levels[Var]:
         planes = grey, chroma = float_planes_graph(picture)
 
-        def inputs(level: Var, _: Var) -> tuple[Var, Var]:
+        def inputs(_: Var, level: Var) -> tuple[Sequence[Layer], Var, Var]:
             assert chroma is not None
+            level = pyramid.as_image(level)
             logs, stride = logarithm_graph(level, self.knee), self.chroma_stride
             if self.log_step:
                 logs = dequantize_graph(quantize_graph(logs, self.log_step), self.log_step)
             padded = op.add(op.shape(level), op.const([0, 1, stride - 1, stride - 1]))
             sizes = op.div(padded, op.const([1, 1, stride, stride]))
-            return logs, op.resize(chroma, sizes=sizes, mode="nearest" if self.log_step else "linear")
+            return (
+                self.down[0],
+                logs,
+                op.resize(chroma, sizes=sizes, mode="nearest" if self.log_step else "linear"),
+            )
 
         first = (pyramid.sample_level_graph if self.log_step else pyramid.interpolate_level_graph)(
             grey, scale
         )
-        return Levels(planes, first, inputs, partial(pyramid.pool_graph, step=self.level_step))
+        return Levels(
+            planes,
+            [first],
+            lambda level: pyramid.pool_graph(pyramid.as_image(level), self.level_step),
+            inputs,
+        )
 
-    def _cells(self, logs: Floats, chroma: Floats) -> Iterator[Windows[Floats]]:
+    def _cells(self, first: Sequence[Layer], logs: Floats, chroma: Floats) -> Iterator[Windows[Floats]]:
         maps = [logs]
-        for layers in self.down:
+        for layers in first, *self.down[1:]:
             maps.append(filter_maps(layers, maps[-1], chroma))
         result = maps.pop()
         for layer, grid in zip(self.up[::-1], self.grids[::-1], strict=True):
             result = filter_maps([layer], add_coarser(maps.pop(), result), chroma)
             yield windows(grid, result)
 
-    def _cells_graph(self, logs: Var, chroma: Var) -> Iterator[Windows[Var]]:
+    def _cells_graph(
+        self, first: Sequence[Layer], logs: Var, chroma: Var, least: Var
+    ) -> Iterator[Windows[Var]]:
         maps = [logs]
-        for layers in self.down:
+        for layers in first, *self.down[1:]:
             maps.append(filter_maps_graph(layers, maps[-1], chroma))
         result, maker = maps.pop(), self.down[-1][-1]
         for layer, grid, layers in zip(self.up[::-1], self.grids[::-1], self.down[-2::-1], strict=True):
-            finer = maps.pop()
-            coarser = as_bytes_graph(result, maker, partial(_doubled_graph, shape_graph(finer, layers[-1])))
+            sides = sides_graph(finer := maps.pop(), layers[-1])
+            coarser = as_bytes_graph(result, maker, partial(_doubled_graph, sides))
             result, maker = filter_maps_graph([layer], op.add(finer, coarser), chroma), layer
-            yield windows_graph(grid, result, layer)
+            yield windows_graph(grid, result, layer, sides, least)
 
 
 @Stored("sampled_search")
@@ -188,55 +202,52 @@ class SampledSearch(OnePassSearch):
     exposure: Exposure
 
     inputs: ClassVar[tuple[str, ...]] = ("chroma", "channels")
+    least_side: ClassVar[float] = 2.01
 
     def _levels(self, picture: Picture[NDArray[Any]], scale: np.float32) -> Levels[Floats]:
-        source = adjust(self.exposure, sampling.sampler(picture))
-        stride, half = self.chroma_stride, self.level_step // 2
-        logs = quantize(logarithm(source.tones, self.knee), self.log_step) * np.float32(self.log_step)
+        source, stride = adjust(self.exposure, sampling.sampler(picture)), self.chroma_stride
+        logs = log_table(self.knee, self.log_step)[source.tones] * np.float32(self.log_step)
 
-        def inputs(level: Floats, scale: np.float32) -> tuple[Floats, Floats]:
+        def inputs(scale: np.float32) -> tuple[Sequence[Layer], Floats, Floats]:
+            level = sampling.level(source, scale)
             y, x = (
                 np.arange(0, side, stride, dtype=np.float32) + np.float32(stride / 2)
                 for side in level.shape[2:]
             )
             chroma = sampling.chroma(source, sampling.hold(source, x / scale, y[:, None] / scale))
-            return sampling.tone(logs, level).reshape(level.shape), chroma.reshape(1, 2, len(y), len(x))
+            return self.down[0], sampling.tone(logs, level), chroma.reshape(1, 2, len(y), len(x))
 
-        first = sampling.level(source, scale)
-        return Levels(source, first, inputs, lambda level: pyramid.pool(level[..., ::half, ::half]))
+        return Levels(source, [], np.asarray, inputs)
 
     def _levels_graph(self, picture: Picture[Var], scale: Var) -> Levels[Var]:
-        """Its levels are transposed until they are bytes."""
         source, stride = adjust_graph(self.exposure, sampling.sampler_graph(picture)), self.chroma_stride
-        logs = quantize_graph(logarithm_graph(source.tones, self.knee), self.log_step)
 
-        def inputs(level: Var, scale: Var) -> tuple[Var, Var]:
-            shape = op.shape(level, start=2)
-            toned = op.transpose(op.reshape(sampling.tone_graph(logs, level), shape))
-            ends = op.add(op.cast(shape, to=np.float32), floats(stride / 2))
+        def inputs(scale: Var) -> tuple[Sequence[Layer], Var, Var]:
+            scale = op.squeeze(scale, op.const([0]))
+            sides = [sampling.level_side_graph(side, scale) for side in source.sides]
             x, y = (
-                op.range(floats(stride / 2), op.gather(ends, op.const(n)), floats(stride)) for n in (0, 1)
+                op.div(op.range(floats(stride / 2), op.add(side, floats(stride / 2)), floats(stride)), scale)
+                for side in sides
             )
-            points = sampling.hold_graph(
-                source, op.div(x, scale), op.div(op.unsqueeze(y, op.const([1])), scale)
+            chroma = sampling.chroma_graph(
+                source, sampling.hold_graph(source, x, op.unsqueeze(y, op.const([1])))
             )
-            cells = op.concat([op.const([1, 2]), op.shape(y), op.const([-1])], axis=0)
-            chroma = op.reshape(sampling.chroma_graph(source, points), cells)
-            return dequantize_graph(op.unsqueeze(toned, op.const([0, 1])), self.log_step), chroma
+            chroma = op.reshape(chroma, op.concat([op.const([1, 2]), op.shape(y), op.const([-1])], axis=0))
+            luma = Luma(sampling.level_graph(source, scale, sides), source.tones, chroma)
+            return *space_to_depth_graph(self.down[0], luma, self.knee, self.log_step), chroma
 
-        def reduce(level: Var) -> Var:
-            starts, ends, steps = (op.const([number] * 2) for number in (0, 2**31, self.level_step // 2))
-            return pyramid.pool_graph(op.slice(level, starts, ends, op.const([2, 3]), steps))
-
-        return Levels(source, sampling.level_graph(source, scale), inputs, reduce)
+        return Levels(source, [], op.identity, inputs)
 
 
 def add_coarser(finer: Floats, coarser: Floats) -> Floats:
     return finer + coarser.repeat(2, axis=2).repeat(2, axis=3)[..., : finer.shape[2], : finer.shape[3]]
 
 
-def _doubled_graph(shape: Var, maps: Var) -> Var:
-    return op.resize(maps, sizes=shape, coordinate_transformation_mode="asymmetric", nearest_mode="floor")
+def _doubled_graph(sides: Var, maps: Var) -> Var:
+    doubled = op.resize(
+        maps, scales=floats([1, 1, 2, 2]), coordinate_transformation_mode="asymmetric", nearest_mode="floor"
+    )
+    return op.slice(doubled, op.const([0, 0]), sides, op.const([2, 3]))
 
 
 def _as_they_are(boxes: Value, _: Value) -> Value:

@@ -12,9 +12,10 @@ from spox import Var
 
 from edgeface.common.arrays import Floats
 from edgeface.detection import sampling
-from edgeface.detection.features import Planes, Value
+from edgeface.detection.features import TONE_STEP, Luma, Planes, Value
 from edgeface.detection.pyramid import interpolate
 from edgeface.detection.sampling import Sampler
+from edgeface.detection.tables import Table, affine
 from edgeface.detection.terms import floats, mix, pick
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
@@ -27,6 +28,10 @@ class RotatedBoxes(NamedTuple, Generic[Value]):
 
 
 _FINE = 256  # a patch's centre and axes are multiples of so small a part of a pixel, so its points are exact
+
+
+def _directions(rotations: Floats) -> Floats:
+    return np.hstack([np.ones_like(rotations), rotations])
 
 
 @Stored("sampled_patches")
@@ -45,16 +50,20 @@ class SampledPatches:
         zero, one = np.zeros_like(down), np.ones_like(down)
         return np.array([[one, zero, right, -down], [zero, one, down, right]], np.float32) / np.float32(_FINE)
 
+    def _lengths(self, boxes: Floats) -> Floats:
+        """Of a patch's centre and axis, in fine units."""
+        return boxes[:, [0, 1, 3, 3]] * np.float32(_FINE * np.repeat([1, self.context / self.size], 2))
+
     def cut(self, source: Sampler[NDArray[Any]], places: RotatedBoxes[Floats]) -> Planes[Floats]:
-        axes = places.boxes[:, 3:] * places.rotations * np.float32(self.context / self.size)
-        terms = np.rint(np.hstack([places.boxes[:, :2], axes]) * np.float32(_FINE))
+        terms = np.rint(self._lengths(places.boxes) * _directions(places.rotations))
 
         def sample(read: Callable[..., Floats], tables: Floats) -> Floats:
             points = terms @ tables
             held = sampling.hold(source, *points)
             return np.asarray(read(source, held) * (points == held).all(axis=0).ravel(), np.float32)
 
-        grey = sampling.tone(source.tones, sample(sampling.luma, self._tables())).reshape(
+        tones = source.tones.astype(np.float32) * np.float32(TONE_STEP)
+        grey = sampling.tone(tones, sample(sampling.luma, self._tables())).reshape(
             -1, 1, self.size, self.size
         )
         if self.chroma_margin is None:
@@ -62,23 +71,38 @@ class SampledPatches:
         side = math.isqrt((tables := self._tables(self.chroma_margin, 2)).shape[2])
         return Planes(grey, sample(sampling.chroma, tables).reshape(2, -1, side, side).swapaxes(0, 1))
 
-    def cut_graph(self, source: Sampler[Var], places: RotatedBoxes[Var]) -> Planes[Var]:
-        axes = op.mul(op.mul(pick(places.boxes, 3), places.rotations), floats(self.context / self.size))
-        terms = op.round(op.mul(op.concat([pick(places.boxes, 0, 1), axes], axis=1), floats(_FINE)))
+    def cut_graph(self, source: Sampler[Var], places: RotatedBoxes[Var]) -> Luma:
+        """One reading serves the luma's points and then the chroma's."""
+        size = self.size
+        tables = [self._tables().reshape(2, 4, size, size).swapaxes(2, 3).reshape(2, 4, -1)]
+        tables += [] if self.chroma_margin is None else [self._tables(self.chroma_margin, 2)]
+        terms = op.mul(
+            affine(self._lengths, Table(places.boxes, 4)), affine(_directions, Table(places.rotations, 2))
+        )
+        terms = op.unsqueeze(op.round(terms), op.const([1]))
+        points = [op.matmul(terms, constant(table)) for table in np.concatenate(tables, axis=2)]
+        held = sampling.hold_graph(source, *points)
+        inside = op.cast(op.and_(*map(op.equal, points, held)), to=np.float32)
+        pixels = op.mul(sampling.pixels_graph(source, held), inside)  # (n, k, points)
 
-        def sample(read: Callable[..., Var], tables: Floats) -> Var:
-            points = [op.matmul(terms, constant(table)) for table in tables]
-            held = sampling.hold_graph(source, *points)
-            inside = op.cast(op.and_(*map(op.equal, points, held)), to=np.float32)
-            return op.mul(read(source, held), op.reshape(inside, op.const([-1])))
+        def after_luma(values: Var) -> Var:
+            return op.slice(values, *(op.const([number]) for number in (size**2, 2**31, 2)))
 
-        grey = sampling.tone_graph(source.tones, sample(sampling.luma_graph, self._tables()))
-        grey = op.reshape(grey, op.const([-1, 1, self.size, self.size]))
+        def from_planes(planes: Var) -> Var:
+            found = sampling.from_planes_graph(source, planes, (after_luma(held[0]), after_luma(held[1])))
+            found = op.transpose(op.reshape(found, op.const([2, -1, tables[1].shape[2]])), perm=[1, 0, 2])
+            return op.mul(found, after_luma(inside))
+
+        grey = op.slice(
+            op.matmul(source.to_luma, pixels), *(op.const([number]) for number in (0, size**2, 2))
+        )
         if self.chroma_margin is None:
-            return Planes(grey)
-        side = math.isqrt((tables := self._tables(self.chroma_margin, 2)).shape[2])
-        chroma = op.reshape(sample(sampling.chroma_graph, tables), op.const([2, -1, side, side]))
-        return Planes(grey, op.transpose(chroma, perm=[1, 0, 2, 3]))
+            return Luma(grey, source.tones, None, size)
+        chroma = sampling.planes_or_graph(
+            source, from_planes, lambda: op.matmul(source.to_chroma, after_luma(pixels))
+        )
+        side = math.isqrt(tables[1].shape[2])
+        return Luma(grey, source.tones, op.reshape(chroma, op.const([-1, 2, side, side])), size)
 
 
 @Stored("upright_patches")

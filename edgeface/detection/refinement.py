@@ -3,6 +3,7 @@
 The scores and yaws of the two patches are averaged. The box and the pose are the second's.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,13 +12,12 @@ from numpy.typing import NDArray
 from spox import Var
 
 from edgeface.common.arrays import Floats
-from edgeface.detection import verifier
-from edgeface.detection.patches import RotatedBoxes
-from edgeface.detection.reporting import Candidates, Reporting, choose, choose_graph
-from edgeface.detection.scan import Proposals, rows_where_graph
-from edgeface.detection.terms import floats, pick
-from edgeface.detection.verifier import Predictions, Verifier
-from edgeface.graphs.opset import op
+from edgeface.detection.candidates import WIDTHS, Candidates, choose, choose_graph, update, update_graph
+from edgeface.detection.stages import Stages
+from edgeface.detection.tables import Table, affine
+from edgeface.detection.terms import floats
+from edgeface.detection.verifier import Verifier, judge, judge_graph
+from edgeface.graphs.opset import op, unknown_ranks
 from edgeface.graphs.parts import Stored
 
 
@@ -33,78 +33,63 @@ class Refinement:
 REFINEMENT = Refinement(doubt=(-1.5, 5.0), yaw_limit=55.0, move_limit=0.2)
 
 
-def _limits(refinement: Refinement) -> Floats:
-    return np.array([refinement.yaw_limit, *[refinement.move_limit] * 3], np.float32)
+def _excesses(refinement: Refinement, found: Candidates) -> Floats:
+    """Above zero for each reason to refine a face that is likely enough."""
+    amounts = np.hstack([found.yaw, found.moves[:, [0, 1, 3]]])
+    limits = np.array([refinement.yaw_limit, *[refinement.move_limit] * 3], np.float32)
+    return np.hstack([refinement.doubt[1] - found.odds, amounts - limits, -amounts - limits])
 
 
-def uncertain(refinement: Refinement, first: Predictions[Floats], best: NDArray[np.intp]) -> NDArray[np.intp]:
-    """Those of the `best` rows that need a second patch."""
-    (least, most), odds = refinement.doubt, first.odds[:, 0]
-    past = (np.abs(np.hstack([first.yaw, first.moves[:, [0, 1, 3]]])) / _limits(refinement)).max(axis=1) > 1
-    return best.compress(((odds > least) & ((odds < most) | past))[best])
-
-
-def uncertain_graph(refinement: Refinement, first: Predictions[Var], best: Var) -> Var:
-    least, most = map(floats, refinement.doubt)
-    shares = op.div(
-        op.abs(op.concat([first.yaw, pick(first.moves, 0, 1, 3)], axis=1)), floats(_limits(refinement))
+def uncertain(refinement: Refinement, found: Candidates) -> NDArray[np.bool_]:
+    """Which of them need a second patch."""
+    return np.asarray(
+        (_excesses(refinement, found).max(axis=1) > 0) & (found.odds[:, 0] > refinement.doubt[0])
     )
-    past = op.greater(op.reduce_max(shares, op.const([1])), floats(1))
-    needed = op.and_(op.greater(first.odds, least), op.or_(op.less(first.odds, most), past))
-    return op.gather(best, rows_where_graph(op.gather(needed, best)))
+
+
+def uncertain_graph(refinement: Refinement, found: Table) -> Var:
+    excess = op.reduce_max(affine(lambda row: _excesses(refinement, row), found), op.const([1]), keepdims=0)
+    odds = affine(lambda row: row.odds[:, 0], found)
+    return op.and_(op.greater(excess, floats(0)), op.greater(odds, floats(refinement.doubt[0])))
+
+
+def _averaged(sums: Candidates, patches: int) -> Candidates:
+    return sums._replace(odds=sums.odds / patches, yaw=sums.yaw / patches)
 
 
 def refine(
-    parts: Verifier,
-    reporting: Reporting,
-    planes: Any,
-    corrected: Proposals[Floats],
-    candidates: Candidates[Floats],
-    rows: NDArray[np.intp],
-) -> Candidates[Floats]:
-    """For a search whose planes are the picture itself."""
-    boxes, rotations = corrected.places
-    places = RotatedBoxes(boxes[rows], rotations[rows])
-    second = verifier.verify(parts, planes, places, corrected.scores[rows])
-    boxes, odds, yaw = boxes.copy(), candidates.odds.copy(), candidates.yaw.copy()
-    boxes[rows] = verifier.correct(places, second.moves).boxes
-    odds[rows], yaw[rows] = (odds[rows] + second.odds) / 2, (yaw[rows] + second.yaw) / 2
-    if (pose := candidates.pose) is not None:
-        pose = pose.copy()
-        pose[rows] = second.pose
-    return choose(reporting, RotatedBoxes(boxes, rotations), Predictions(odds, yaw, second.moves, pose))
+    refinement: Refinement, verifier: Verifier, planes: Any, waiting: Candidates, overlap: float
+) -> Candidates:
+    """Verify proposals, and keep one a face. For a search whose planes are the picture itself."""
+    settled = waiting.take([])
+    for patches in 1, 2:
+        sums = update(waiting, judge(verifier, planes, waiting.places, waiting.scores))
+        found = choose(settled.join(_averaged(sums, patches)), overlap)
+        needed = uncertain(refinement, found)
+        waiting, settled = found.take(needed), found.take(~needed)
+    return found
 
 
 def refine_graph(
-    parts: Verifier,
-    reporting: Reporting,
-    planes: Any,
-    corrected: Proposals[Var],
-    candidates: Candidates[Var],
-    rows: Var,
-) -> Candidates[Var]:
-    def put(table: Var, values: Var) -> Var:
-        return op.scatter_nd(table, op.unsqueeze(rows, op.const([1])), values)
+    refinement: Refinement, verifier: Verifier, planes: Any, waiting: Table, overlap: float, stages: Stages
+) -> Table:
+    """A loop holds the verifier once, and runs only while a row waits: operators cost time even on none."""
+    ones = Candidates._make(map(np.ones, WIDTHS))
+    shares = floats([np.hstack(_averaged(ones, patches)) for patches in (1, 2)])
 
-    def averaged(first: Var, second: Var) -> Var:
-        return put(first, op.mul(op.add(op.gather(first, rows), second), floats(0.5)))
+    def some(rows: Var) -> Var:
+        return op.cast(op.shape(rows, end=1), to=np.bool_)
 
-    def refined() -> Candidates[Var]:
-        boxes, rotations = corrected.places
-        places = RotatedBoxes(op.gather(boxes, rows), op.gather(rotations, rows))
-        second = verifier.verify_graph(parts, planes, places, op.gather(corrected.scores, rows))
-        boxes = put(boxes, verifier.correct_graph(places, second.moves).boxes)
-        odds, yaw = averaged(candidates.odds, second.odds), averaged(candidates.yaw, second.yaw)
-        pose = candidates.pose and second.pose and put(candidates.pose, second.pose)
-        return choose_graph(
-            reporting, RotatedBoxes(boxes, rotations), Predictions(odds, yaw, second.moves, pose)
-        )
+    def look(number: Var, _: Var, rows: Var, settled: Var, __: Var) -> Sequence[Var]:
+        before = waiting.holding(rows)
+        sums = update_graph(before, judge_graph(verifier, planes, before, stages))
+        every = op.concat([settled, op.mul(sums.matrix, op.gather(shares, number))], axis=0)
+        found = choose_graph(waiting.holding(every), overlap)
+        needed = uncertain_graph(refinement, found)
+        rows = found.where(needed).matrix
+        return [some(rows), rows, found.where(op.not_(needed)).matrix, found.matrix]
 
-    # Many pictures have no such row, and operators cost time even on none.
-    return Candidates(
-        *op.if_(
-            op.cast(op.size(rows), to=np.bool_),
-            then_branch=lambda: [field for field in refined() if field is not None],
-            else_branch=lambda: [op.identity(field) for field in candidates if field is not None],
-        )
-    )
+    none = floats(np.zeros((0, sum(WIDTHS))))
+    with unknown_ranks():
+        *_, found = op.loop(op.const(2), some(waiting.matrix), [waiting.matrix, none, none], body=look)
+    return waiting.holding(op.reshape(found, op.const([-1, sum(WIDTHS)])))

@@ -3,7 +3,8 @@
 Every product and sum here is exact in float32, so all processors give the filters the same bytes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from spox import Var
 
 from edgeface.common.arrays import Floats
-from edgeface.detection.features import Planes
+from edgeface.detection.features import TONE_STEP, Planes
 from edgeface.detection.terms import floats, given_or, ints, to_int64
 from edgeface.graphs import quantization
 from edgeface.graphs.opset import op
@@ -23,6 +24,7 @@ _NO_CHROMA = np.full((2, 1, 1), NEUTRAL, np.uint8)
 RGB = (0, 1, 2)
 # Columns: what grey, red, green and blue each add to luma, to Cb and to Cr.
 MIXING = np.array([[256, 77, 150, 29], [0, -43, -85, 128], [0, 128, -107, -21]], np.float32) / 256
+PLAIN_TONES = (np.arange(256) / TONE_STEP).astype(np.int32)
 
 
 class Picture(NamedTuple, Generic[Array]):
@@ -50,12 +52,15 @@ class Sampler(NamedTuple, Generic[Array]):
 
     flat: Array  # the image's bytes in one row
     sides: tuple[Array, Array]  # float: width and height
+    last: tuple[Array, Array]  # float: x and y of a point in the last pixel
     strides: tuple[Array, Array]  # int32: bytes to the next column and to the next row
     channels: Array  # int32 (k, 1): the bytes of a pixel that count: one for grey, three for colour
     to_luma: Array  # (1, k)
     to_chroma: Array  # (2, k)
     chroma: Array | None  # as in `Picture`
-    tones: Array  # (256,) the grey level that the filters see for each luma
+    tones: Array  # int32 (256,): what the filters see for each luma, in `TONE_STEP`s
+    # In a graph: whether to read other bytes than `flat`, and those. One value for both would be a copy.
+    smoothed: tuple[Array, Array] | None = None
 
 
 def sampler(given: Picture[NDArray[Any]]) -> Sampler[NDArray[Any]]:
@@ -65,12 +70,13 @@ def sampler(given: Picture[NDArray[Any]]) -> Sampler[NDArray[Any]]:
     return Sampler(
         given.image.ravel(),
         (np.array(width, np.float32), np.array(height, np.float32)),
+        (np.array(width - 0.25, np.float32), np.array(height - 0.25, np.float32)),
         (np.array(depth, np.int32), np.array(width * depth, np.int32)),
         channels[used, None],
         MIXING[:1, used],
         MIXING[1:, used],
         given.chroma,
-        np.arange(256, dtype=np.float32),
+        PLAIN_TONES,
     )
 
 
@@ -78,16 +84,18 @@ def sampler_graph(given: Picture[Var]) -> Sampler[Var]:
     shape = op.cast(op.concat([op.shape(given.image), op.const([1])], axis=0), to=np.int32)
     height, width, depth = (op.gather(shape, op.const(axis)) for axis in range(3))
     start, end = (op.gather(ints(bounds), depth) for bounds in ([[0]] * 3 + [[1]] * 2, [[1]] * 3 + [[4]] * 2))
+    sides = op.cast(width, to=np.float32), op.cast(height, to=np.float32)
     channels = op.concat([ints([0]), given_or(given.channels, lambda: ints(RGB))], axis=0)
     return Sampler(
         op.reshape(given.image, op.const([-1])),
-        (op.cast(width, to=np.float32), op.cast(height, to=np.float32)),
+        sides,
+        (op.sub(sides[0], floats(0.25)), op.sub(sides[1], floats(0.25))),
         (depth, op.mul(width, depth)),
         op.reshape(op.slice(channels, start, end), op.const([-1, 1])),
         op.slice(floats(MIXING[:1]), start, end, ints([1])),
         op.slice(floats(MIXING[1:]), start, end, ints([1])),
         given.chroma,
-        floats(np.arange(256)),
+        ints(PLAIN_TONES),
     )
 
 
@@ -97,13 +105,11 @@ Points = tuple[Array, Array]
 
 def hold(source: Sampler[NDArray[Any]], x: Floats, y: Floats) -> Points[NDArray[Any]]:
     """Move points into the picture."""
-    width, height = (side - np.float32(0.25) for side in source.sides)
-    return x.clip(0, width), y.clip(0, height)
+    return x.clip(0, source.last[0]), y.clip(0, source.last[1])
 
 
 def hold_graph(source: Sampler[Var], x: Var, y: Var) -> Points[Var]:
-    width, height = (op.sub(side, floats(0.25)) for side in source.sides)
-    return op.clip(x, floats(0), width), op.clip(y, floats(0), height)
+    return op.clip(x, floats(0), source.last[0]), op.clip(y, floats(0), source.last[1])
 
 
 def _offsets(points: Points[NDArray[Any]], strides: Sequence[Any]) -> NDArray[np.int32]:
@@ -116,7 +122,7 @@ def _offsets_graph(points: Points[Var], strides: Sequence[Var | None]) -> Var:
     x, y = (
         op.mul(values, stride) if stride else values for values, stride in zip((x, y), strides, strict=True)
     )
-    return op.reshape(op.add(x, y), op.const([1, -1]))
+    return op.add(x, y)
 
 
 def read(source: Sampler[NDArray[Any]], offsets: NDArray[np.int32]) -> Floats:
@@ -125,9 +131,21 @@ def read(source: Sampler[NDArray[Any]], offsets: NDArray[np.int32]) -> Floats:
 
 
 def read_graph(source: Sampler[Var], offsets: Var) -> Var:
-    indices = op.add(offsets, source.channels)
-    found = op.gather_elements(source.flat, op.reshape(indices, op.const([-1])))  # far quicker than Gather
+    """Offsets (..., 1, n) give pixels (..., k, n)."""
+    return _gather_graph(op.add(offsets, source.channels), partial(_of_bytes_graph, source))
+
+
+def _gather_graph(indices: Var, of_bytes: Callable[[Callable[[Var], Var]], Var]) -> Var:
+    every = op.reshape(indices, op.const([-1]))
+    found = of_bytes(lambda flat: op.gather_elements(flat, every))  # far quicker than Gather
     return op.cast(op.reshape(found, op.shape(indices), allowzero=1), to=np.float32)
+
+
+def _of_bytes_graph(source: Sampler[Var], use: Callable[[Var], Var]) -> Var:
+    if source.smoothed is None:
+        return use(source.flat)
+    chosen, flat = source.smoothed
+    return op.if_(chosen, then_branch=lambda: [use(flat)], else_branch=lambda: [use(source.flat)])[0]
 
 
 def luma(source: Sampler[NDArray[Any]], points: Points[NDArray[Any]]) -> Floats:
@@ -135,8 +153,8 @@ def luma(source: Sampler[NDArray[Any]], points: Points[NDArray[Any]]) -> Floats:
     return np.asarray(source.to_luma @ read(source, _offsets(points, source.strides)), np.float32)
 
 
-def luma_graph(source: Sampler[Var], points: Points[Var]) -> Var:
-    return op.matmul(source.to_luma, read_graph(source, _offsets_graph(points, source.strides)))
+def pixels_graph(source: Sampler[Var], points: Points[Var]) -> Var:
+    return read_graph(source, _offsets_graph(points, source.strides))
 
 
 def chroma(source: Sampler[NDArray[Any]], points: Points[NDArray[Any]]) -> Floats:
@@ -152,18 +170,16 @@ def chroma(source: Sampler[NDArray[Any]], points: Points[NDArray[Any]]) -> Float
 
 def chroma_graph(source: Sampler[Var], points: Points[Var]) -> Var:
     def from_pixels() -> Var:
-        return op.matmul(source.to_chroma, read_graph(source, _offsets_graph(points, source.strides)))
+        offsets = op.reshape(_offsets_graph(points, source.strides), op.const([1, -1]))
+        return op.matmul(source.to_chroma, read_graph(source, offsets))
 
-    def from_planes(planes: Var) -> Var:
-        columns, rows = (op.shape(planes, start=axis, end=axis + 1) for axis in (2, 1))
-        x, y = (
-            op.mul(at, op.div(op.cast(n, to=np.float32), side))
-            for at, n, side in zip(points, (columns, rows), source.sides, strict=True)
-        )
-        offsets = _offsets_graph((x, y), (None, op.cast(columns, to=np.int32)))
-        found = op.gather_elements(op.flatten(planes), op.concat([offsets, offsets], axis=0), axis=1)
-        return op.sub(op.cast(found, to=np.float32), floats(NEUTRAL))
+    return planes_or_graph(source, lambda planes: from_planes_graph(source, planes, points), from_pixels)
 
+
+def planes_or_graph(
+    source: Sampler[Var], from_planes: Callable[[Var], Var], from_pixels: Callable[[], Var]
+) -> Var:
+    """Only a grey image takes its chroma from planes."""
     if (planes := source.chroma) is None:
         return from_pixels()
     return op.if_(
@@ -173,36 +189,49 @@ def chroma_graph(source: Sampler[Var], points: Points[Var]) -> Var:
     )[0]
 
 
+def from_planes_graph(source: Sampler[Var], planes: Var, points: Points[Var]) -> Var:
+    """Cb and Cr (2, n) around zero."""
+    columns, rows = (op.shape(planes, start=axis, end=axis + 1) for axis in (2, 1))
+    x, y = (
+        op.mul(at, op.div(op.cast(n, to=np.float32), side))
+        for at, n, side in zip(points, (columns, rows), source.sides, strict=True)
+    )
+    offsets = op.reshape(_offsets_graph((x, y), (None, op.cast(columns, to=np.int32))), op.const([1, -1]))
+    found = op.gather_elements(op.flatten(planes), op.concat([offsets, offsets], axis=0), axis=1)
+    return op.sub(op.cast(found, to=np.float32), floats(NEUTRAL))
+
+
 def tone(tones: NDArray[Any], levels: Floats) -> NDArray[Any]:
-    """Look the nearest whole level up. The result is flat."""
-    return np.ravel(tones[(levels + np.float32(0.5)).astype(np.int32)])
-
-
-def tone_graph(tones: Var, levels: Var) -> Var:
-    nearest = op.cast(op.add(levels, floats(0.5)), to=np.int32)
-    return op.gather_elements(tones, op.reshape(nearest, op.const([-1])))
+    """Look the nearest whole level up."""
+    return np.asarray(tones[(levels + np.float32(0.5)).astype(np.int32)])
 
 
 def level(source: Sampler[NDArray[Any]], scale: np.float32) -> Floats:
-    """The luma (1, 1, rows, columns) at a scale. Each pixel is the mean of four of the picture's."""
+    """The luma (1, 1, rows, columns) at a scale, with even sides. Each pixel is the mean of four."""
     columns, rows = (_quarter_points(side, scale) for side in source.sides)
     lines = mean_of_bytes(*source.flat.reshape(-1, int(source.strides[1]))[rows]).T
     picked = lines[columns[:, None] * source.strides[0] + source.channels].astype(np.float32)
     return np.asarray(np.tensordot(source.to_luma[0] / 2, picked.sum(axis=0), 1).T[None, None], np.float32)
 
 
-def level_graph(source: Sampler[Var], scale: Var) -> Var:
-    """Whole rows are quick to copy, so columns are picked after transposing. The level stays transposed."""
-    columns, rows = (_quarter_points_graph(side, op.squeeze(scale, op.const([0]))) for side in source.sides)
-    whole_rows = op.reshape(
-        source.flat, to_int64(op.max([op.mul(source.strides[1], ints([-1, 1])), ints(-1)]))
-    )
-    pair = (op.gather(whole_rows, op.gather(rows, op.const(n))) for n in (0, 1))
+def level_graph(source: Sampler[Var], scale: Var, sides: Sequence[Var]) -> Var:
+    """(1, columns, rows): whole rows are quick to copy, so columns are picked after transposing."""
+    columns, rows = (_quarter_points_graph(side, scale) for side in sides)
+    shape = to_int64(op.max([op.mul(source.strides[1], ints([-1, 1])), ints(-1)]))
+    halves = op.split(rows, num_outputs=2)
+
+    def lines(flat: Var) -> Var:
+        whole_rows = op.reshape(flat, shape)
+        return mean_of_bytes_graph(*(op.gather(whole_rows, half) for half in halves))
+
     starts = op.mul(op.unsqueeze(columns, op.const([1])), source.strides[0])
-    picked = op.gather(op.transpose(mean_of_bytes_graph(*pair)), op.add(starts, source.channels))
+    lines_last = op.transpose(_of_bytes_graph(source, lines), perm=[2, 0, 1])
+    picked = op.gather(lines_last, op.add(starts, source.channels))
     weights = op.mul(op.concat([source.to_luma] * 2, axis=1), floats(0.5))
-    means = op.matmul(weights, op.cast(op.flatten(picked, axis=2), to=np.float32))  # of (2, k, columns, rows)
-    return op.reshape(means, op.concat([op.const([1, 1]), op.shape(picked, start=2)], axis=0))
+    means = op.matmul(
+        weights, op.cast(op.flatten(picked, axis=2), to=np.float32)
+    )  # of (2, k, columns, 1, rows)
+    return op.reshape(means, op.gather(op.shape(picked), op.const([3, 2, 4])))
 
 
 _QUARTERS = np.array([[0.25], [0.75]], np.float32)
@@ -210,11 +239,16 @@ _QUARTERS = np.array([[0.25], [0.75]], np.float32)
 
 def _quarter_points(side: NDArray[Any], scale: np.float32) -> NDArray[np.int32]:
     """(2, n): the two pixels of the picture behind each of a level's, along one axis."""
-    return ((np.arange(int(side * scale), dtype=np.float32) + _QUARTERS) / scale).astype(np.int32)
+    return ((np.arange(int(side * scale) // 2 * 2, dtype=np.float32) + _QUARTERS) / scale).astype(np.int32)
+
+
+def level_side_graph(side: Var, scale: Var) -> Var:
+    exact = op.mul(side, scale)
+    return op.sub(exact, op.mod(exact, floats(2), fmod=1))
 
 
 def _quarter_points_graph(side: Var, scale: Var) -> Var:
-    numbers = op.range(floats(0), op.floor(op.mul(side, scale)), floats(1))
+    numbers = op.range(floats(0), side, floats(1))
     return op.cast(op.div(op.add(numbers, floats(_QUARTERS)), scale), to=np.int32)
 
 

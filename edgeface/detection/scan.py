@@ -13,7 +13,7 @@ from edgeface.detection.canvas import CanvasSearch
 from edgeface.detection.features import Value
 from edgeface.detection.one_pass import OnePassSearch, SampledSearch
 from edgeface.detection.patches import RotatedBoxes
-from edgeface.detection.terms import Linear, floats, mix, pick, read_out, read_out_graph
+from edgeface.detection.terms import Linear, floats, pick, read_out, read_out_graph
 from edgeface.detection.windows import ANCHOR, SearchResult, Windows
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
@@ -56,13 +56,9 @@ def reject(stage: Stage, alive: Windows[Floats]) -> tuple[Windows[Floats], Float
 
 def reject_graph(stage: Stage, alive: Windows[Var]) -> tuple[Windows[Var], Var]:
     scores = expand_graph(stage.machine, alive.descriptors)
-    rows = rows_where_graph(op.greater_or_equal(scores, floats(stage.threshold)))
-    return Windows(*(op.gather(field, rows) for field in alive)), op.gather(scores, rows)
-
-
-def rows_where_graph(passed: Var) -> Var:
-    """The numbers of the rows of a column (n, 1) that are true."""
-    return op.gather(op.non_zero(passed), op.const(0))
+    passed = op.reshape(op.greater_or_equal(scores, floats(stage.threshold)), op.const([-1]))
+    descriptors, anchors, scores = (op.compress(field, passed, axis=0) for field in (*alive, scores))
+    return Windows(descriptors, anchors), scores
 
 
 def place(scan: Scan, alive: Windows[Floats]) -> Floats:
@@ -78,7 +74,7 @@ def place_graph(scan: Scan, alive: Windows[Var]) -> Var:
         scan.placement.outputs([2, 2], [math.log(scan.search.shapes.aspect), 0]), alive.descriptors
     )
     moves = op.mul(op.concat([shift, op.exp(logs)], axis=1), pick(alive.anchors, 2))
-    return op.add(moves, mix(alive.anchors, np.eye(ANCHOR, 4) * [1, 1, 0, 0]))
+    return op.add(moves, op.gemm(alive.anchors, floats(np.eye(ANCHOR, 4) * [1, 1, 0, 0])))
 
 
 def rotations(scan: Scan, descriptors: Floats) -> Floats:

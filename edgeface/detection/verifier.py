@@ -10,7 +10,8 @@ from edgeface.common.arrays import Floats
 from edgeface.detection.features import FrontEnd, Value, describe, describe_graph, mirror_order
 from edgeface.detection.patches import PatchSampler, RotatedBoxes
 from edgeface.detection.stages import Stages
-from edgeface.detection.terms import Linear, column, floats, mix, pick, read_out, read_out_graph
+from edgeface.detection.tables import Table, affine
+from edgeface.detection.terms import Linear, floats, read_out, read_out_graph
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
 from edgeface.kernels.evidence import FusedMachine, evidence, evidence_graph
@@ -43,7 +44,10 @@ class Predictions(NamedTuple, Generic[Value]):
     odds: Value  # (n, 1) log odds
     yaw: Value  # (n, 1)
     moves: Value  # (n, 4) as `Verifier.correction`, for the patch as it was cut
-    pose: Value | None = None  # (n, POSE) likewise
+    pose: Value  # (n, POSE) likewise; zeros from a verifier that has none
+
+
+_WIDTHS: Any = Predictions._make((1, 1, 4, POSE))
 
 
 def mirror(side: Linear, order: np.ndarray, descriptors: Floats) -> tuple[Floats, Floats]:
@@ -53,12 +57,6 @@ def mirror(side: Linear, order: np.ndarray, descriptors: Floats) -> tuple[Floats
     """
     rough = read_out(side, descriptors)
     return np.where(rough < 0, descriptors[:, order], descriptors), rough
-
-
-def mirror_graph(side: Linear, order: np.ndarray, descriptors: Var) -> tuple[Var, Var]:
-    rough = read_out_graph(side, descriptors)
-    mirrored = op.gather(descriptors, op.const(order), axis=1)
-    return op.where(op.less(rough, floats(0)), mirrored, descriptors), rough
 
 
 def predict(verifier: Verifier, descriptors: Floats, scan_scores: Floats) -> Predictions[Floats]:
@@ -74,53 +72,64 @@ def predict(verifier: Verifier, descriptors: Floats, scan_scores: Floats) -> Pre
     yaw = sign * np.clip(lines.max(axis=1, keepdims=True), 0, 90)
     moves = read_out(verifier.correction, oriented)
     moves[:, :1] *= sign
-    if not verifier.pose:
-        return Predictions(odds, yaw, moves)
-    pose = read_out(verifier.pose, oriented)
+    pose = read_out(verifier.pose, oriented) if verifier.pose else np.zeros((len(odds), POSE), np.float32)
     return Predictions(odds, yaw, moves, np.where(rough < 0, pose[:, MIRRORED_POSE] * MIRRORED_SIGNS, pose))
 
 
-def predict_graph(verifier: Verifier, descriptors: Var, scan_scores: Var) -> Predictions[Var]:
-    oriented, rough = mirror_graph(
-        verifier.side, mirror_order(verifier.front_end, verifier.patches.size), descriptors
+def predict_graph(verifier: Verifier, descriptors: Var, scan_scores: Var) -> Table:
+    """A table of `Predictions`."""
+
+    def yaw_lines(votes: Floats, size: Floats) -> Floats:
+        return read_out(verifier.yaw, np.hstack([votes, size]))
+
+    def as_oriented(*fields: Floats) -> Predictions[Floats]:
+        oriented, votes, scores, yaw, *changes = fields
+        odds = read_out(verifier.odds, np.hstack([votes, scores])) + sum(changes)
+        pose = read_out(verifier.pose, oriented) if verifier.pose else np.zeros((len(odds), POSE), np.float32)
+        return Predictions(odds, yaw, read_out(verifier.correction, oriented), pose)
+
+    def as_mirrored(found: Predictions[Floats]) -> Predictions[Floats]:
+        pose = found.pose[:, MIRRORED_POSE] * MIRRORED_SIGNS
+        return found._replace(
+            yaw=-found.yaw, moves=found.moves * np.array([-1, 1, 1, 1], np.float32), pose=pose
+        )
+
+    rough = read_out_graph(verifier.side, descriptors)
+    mirrored, order = op.less(rough, floats(0)), mirror_order(verifier.front_end, verifier.patches.size)
+    oriented = op.where(mirrored, op.gather(descriptors, op.const(order), axis=1), descriptors)
+    votes = Table(evidence_graph(verifier.machine, oriented), len(verifier.odds.weights) - 1)
+    yaw = op.reduce_max(affine(yaw_lines, votes, op.abs(rough)), op.const([1]))
+    yaw = op.clip(yaw, floats(0), floats(90))
+    changes = (expand_graph(site, oriented) for site in verifier.sites)
+    found = Table(
+        affine(as_oriented, Table(oriented, len(order)), votes, scan_scores, yaw, *changes), _WIDTHS
     )
-    votes = evidence_graph(verifier.machine, oriented)
-    odds = read_out_graph(verifier.odds, op.concat([votes, scan_scores], axis=1))
-    for site in verifier.sites:
-        odds = op.add(odds, expand_graph(site, oriented))
-    mirrored = op.less(rough, floats(0))
-    signs = op.where(mirrored, floats([-1, 1, 1, 1]), floats(1))
-    lines = read_out_graph(verifier.yaw, op.concat([votes, op.abs(rough)], axis=1))
-    yaw = op.clip(op.reduce_max(lines, op.const([1])), floats(0), floats(90))
-    moves = op.mul(signs, read_out_graph(verifier.correction, oriented))
-    predictions = Predictions(odds, op.mul(pick(signs, 0), yaw), moves)
-    if not verifier.pose:
-        return predictions
-    pose = read_out_graph(verifier.pose, oriented)
-    return predictions._replace(
-        pose=op.where(mirrored, mix(pose, np.eye(POSE)[:, MIRRORED_POSE] * MIRRORED_SIGNS), pose)
-    )
+    return found.holding(op.where(mirrored, affine(as_mirrored, found), found.matrix))
+
+
+def judge(
+    verifier: Verifier, planes: Any, places: RotatedBoxes[Floats], scores: Floats
+) -> Predictions[Floats]:
+    """Cut, describe and predict."""
+    return predict(verifier, describe(verifier.front_end, verifier.patches.cut(planes, places)), scores)
+
+
+def judge_graph(verifier: Verifier, planes: Any, candidates: Table, stages: Stages | None = None) -> Table:
+    end = stages.end if stages else lambda _, result: result
+    patches = verifier.patches.cut_graph(planes, RotatedBoxes(candidates.boxes, candidates.rotations))
+    chroma = patches.chroma and end("patches", patches.chroma)
+    patches = patches._replace(grey=end("patches", patches.grey), chroma=chroma)
+    descriptors = end("verifier_filters", describe_graph(verifier.front_end, patches))
+    found = predict_graph(verifier, descriptors, candidates.scores)
+    return found.holding(end("fused_machine", found.matrix))
 
 
 def verify(
     verifier: Verifier, planes: Any, places: RotatedBoxes[Floats], scores: Floats
 ) -> Predictions[Floats]:
-    """Cut, describe and predict. The pose is in the picture."""
-    found = predict(verifier, describe(verifier.front_end, verifier.patches.cut(planes, places)), scores)
-    return found if found.pose is None else found._replace(pose=pose_in_picture(places, found.pose))
-
-
-def verify_graph(
-    verifier: Verifier, planes: Any, places: RotatedBoxes[Var], scores: Var, stages: Stages | None = None
-) -> Predictions[Var]:
-    patches = verifier.patches.cut_graph(planes, places)
-    descriptors = describe_graph(verifier.front_end, patches)
-    found = predict_graph(verifier, descriptors, scores)
-    if stages:
-        stages.end("patches", patches)
-        stages.end("verifier_filters", [descriptors])
-        stages.end("fused_machine", found)
-    return found if found.pose is None else found._replace(pose=pose_in_picture_graph(places, found.pose))
+    """`judge`, with the pose in the picture."""
+    found = judge(verifier, planes, places, scores)
+    return found._replace(pose=pose_in_picture(places, found.pose))
 
 
 def pose_in_picture(places: RotatedBoxes[Floats], pose: Floats) -> Floats:
@@ -131,27 +140,9 @@ def pose_in_picture(places: RotatedBoxes[Floats], pose: Floats) -> Floats:
     return np.hstack([angles, points.astype(np.complex64).view(np.float32)]).astype(np.float32)
 
 
-def pose_in_picture_graph(places: RotatedBoxes[Var], pose: Var) -> Var:
-    axes, points = op.mul(pick(places.boxes, 3), places.rotations), column(pose, 2, POSE - 2)
-    across = mix(points, np.kron(np.eye(5), [[0, 1], [-1, 0]]))  # each point, a quarter turn clockwise
-    points = op.add(op.mul(points, pick(axes, 0)), op.mul(across, pick(axes, 1)))
-    sines = op.clip(pick(places.rotations, 1), floats(-1), floats(1))
-    angles = op.add(column(pose, 0, 2), op.mul(op.asin(sines), floats([0, 1])))
-    return op.concat(
-        [op.mul(angles, floats(180 / np.pi)), op.add(points, pick(places.boxes, *[0, 1] * 5))], axis=1
-    )
-
-
 def correct(places: RotatedBoxes[Floats], moves: Floats) -> RotatedBoxes[Floats]:
     (cos, sin), (right, down), heights = places.rotations.T, moves[:, :2].T, places.boxes[:, 3:]
     shift = np.column_stack([right * cos - down * sin, right * sin + down * cos])
     return places._replace(
         boxes=np.hstack([places.boxes[:, :2] + heights * shift, heights * np.exp(moves[:, 2:])])
     )
-
-
-def correct_graph(places: RotatedBoxes[Var], moves: Var) -> RotatedBoxes[Var]:
-    products = op.mul(pick(moves, 0, 0, 1, 1), pick(places.rotations, 0, 1, 0, 1))
-    shift = mix(products, [[1, 0], [0, 1], [0, 1], [-1, 0]])
-    steps = op.mul(op.concat([shift, op.exp(pick(moves, 2, 3))], axis=1), pick(places.boxes, 3))
-    return places._replace(boxes=op.add(steps, op.mul(places.boxes, floats([1, 1, 0, 0]))))

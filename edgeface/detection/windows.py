@@ -8,7 +8,7 @@ import numpy as np
 from spox import Var
 
 from edgeface.common.arrays import Floats
-from edgeface.detection.features import Layer, Value, as_bytes_graph, shape_graph
+from edgeface.detection.features import Layer, Value, as_bytes_graph, channels_last
 from edgeface.detection.terms import floats
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
@@ -48,13 +48,16 @@ class Shapes:
     most_roll: float  # degrees
 
 
+# Takes a level as the filters get it, and returns it. `Stages` ends one there.
+Marker = Callable[[Var], Var]
+
+
 class Windows(NamedTuple, Generic[Value]):
     descriptors: Value  # (n, d)
     anchors: Value  # (n, 5) centre, nominal height, and the least and the most height of a face there
 
 
 class SearchResult(NamedTuple, Generic[Value]):
-    scaled: Value  # the grey levels that the filters saw first
     planes: Any  # in which anchors and places lie, in the form that the search's kind of patches is cut from
     windows: Windows[Value]
     # Boxes (n, 4) in `planes`, and the proposed ones that they come from -> boxes in the picture
@@ -67,13 +70,10 @@ def windows(grid: Grid, maps: Floats) -> Windows[Floats]:
     return Windows(maps.reshape(maps.shape[1], -1).T, cells @ grid.steps + grid.first)
 
 
-def windows_graph(grid: Grid, maps: Var, layer: Layer) -> Windows[Var]:
-    """`layer` made the maps."""
-
-    def rows(maps: Var) -> Var:
-        return op.flatten(op.transpose(maps, perm=[0, 2, 3, 1]), axis=3)
-
-    descriptors = as_bytes_graph(maps, layer, rows)
-    everywhere = op.constant_of_shape(shape_graph(maps, layer, start=2), value=np.array([True]))
+def windows_graph(grid: Grid, maps: Var, layer: Layer, sides: Var, least: Var | None = None) -> Windows[Var]:
+    """`layer` made the maps, whose rows and columns are `sides`. No anchor's number is below `least`."""
+    descriptors = as_bytes_graph(maps, layer, lambda maps: op.flatten(channels_last(maps), axis=3))
+    everywhere = op.constant_of_shape(sides, value=np.array([True]))
     cells = op.cast(op.non_zero(everywhere), to=np.float32)
-    return Windows(descriptors, op.gemm(cells, floats(grid.steps), floats(grid.first), transA=1))
+    first = op.max([floats(grid.first), least]) if least else floats(grid.first)
+    return Windows(descriptors, op.gemm(cells, floats(grid.steps), first, transA=1))

@@ -22,6 +22,13 @@ def share_constants(graph: onnx.GraphProto) -> None:
                 user.input[:] = [originals.get(name, name) for name in user.input]
 
 
+def subgraphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    """The graph, and all those within it."""
+    yield graph
+    for node in with_subgraphs(graph.node):
+        yield from (attribute.g for attribute in node.attribute if attribute.HasField("g"))
+
+
 def with_subgraphs(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
     for node in nodes:
         yield node

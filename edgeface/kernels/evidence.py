@@ -13,7 +13,7 @@ from spox import Var
 from edgeface.common.arrays import AnyFloats
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
-from edgeface.kernels.expansion import Expansion, constant, expand
+from edgeface.kernels.expansion import MOST_FOLDED, Expansion, constant, expand
 
 
 @Stored("fused_machine")
@@ -65,6 +65,7 @@ def _weighted_kernels(expansions: Sequence[Expansion], x: Var, feature_axis: int
         raise ValueError(f"The views' kernels may differ only in gamma, but they are {kernels}")
     vectors = _stack([expansion.vectors.T for expansion in expansions])  # (views, d, m)
     gamma = np.reshape([kernel.gamma for kernel in kernels], (-1, 1, 1))
+    weights = constant(_stack([expansion.weights for expansion in expansions]))
     if kernels[0].name == "linear":
         values = op.matmul(x, constant(vectors))
     elif kernels[0].name == "poly":
@@ -75,8 +76,12 @@ def _weighted_kernels(expansions: Sequence[Expansion], x: Var, feature_axis: int
         lifted = op.concat([x, op.reduce_sum_square(x, op.const([feature_axis]))], axis=feature_axis)
         padded = np.pad(vectors, ((0, 0), (0, 1), (0, 0)), constant_values=-0.5)
         products = op.matmul(lifted, op.mul(constant(padded), constant(2 * gamma)))
-        values = op.exp(op.sub(products, constant(gamma * np.square(vectors).sum(axis=1, keepdims=True))))
-    return op.matmul(values, constant(_stack([expansion.weights for expansion in expansions])))
+        offsets = gamma * np.square(vectors).sum(axis=1, keepdims=True)
+        if offsets.max() < MOST_FOLDED:
+            values, weights = op.exp(products), op.mul(weights, constant(np.exp(-offsets).swapaxes(1, 2)))
+        else:
+            values = op.exp(op.sub(products, constant(offsets)))
+    return op.matmul(values, weights)
 
 
 def _stack(matrices: Sequence[ArrayLike]) -> AnyFloats:

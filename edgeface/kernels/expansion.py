@@ -18,6 +18,8 @@ KernelName = Literal["rbf", "poly", "linear"]
 
 # `expand` holds at most this many kernel values at a time.
 BLOCK_VALUES = 1 << 20
+# Below this gamma |z|^2, a graph folds exp(-gamma |z|^2) into the weights, which saves a node.
+MOST_FOLDED = 30
 
 
 @Stored("kernel")
@@ -82,10 +84,15 @@ def kernel_values_graph(kernel: Kernel, vectors: AnyFloats, x: Var, squares: Var
         base = op.gemm(x, stored, constant([kernel.coef0]), alpha=float(kernel.gamma), transB=1)
         return op.pow(base, constant(kernel.degree))
     offsets = -kernel.gamma * np.square(vectors, dtype=np.float64).sum(axis=1)
+    return op.exp(op.add(_exponents_graph(kernel, vectors, x, squares), constant(offsets)))
+
+
+def _exponents_graph(kernel: Kernel, vectors: AnyFloats, x: Var, squares: Var | None = None) -> Var:
+    """gamma (2 x.z - |x|^2)"""
     if squares is None:
         squares = op.reduce_sum_square(x, op.const([1]))
-    products = op.gemm(x, stored, squares, alpha=2.0 * kernel.gamma, beta=-float(kernel.gamma), transB=1)
-    return op.exp(op.add(products, constant(offsets)))
+    gamma = float(kernel.gamma)
+    return op.gemm(x, constant(vectors), squares, alpha=2 * gamma, beta=-gamma, transB=1)
 
 
 def expand(expansion: Expansion, x: AnyFloats) -> AnyFloats:
@@ -101,5 +108,13 @@ def expand(expansion: Expansion, x: AnyFloats) -> AnyFloats:
 
 def expand_graph(expansion: Expansion, x: Var) -> Var:
     """`expand` for float32 x (n, d), where n may be zero."""
-    values = kernel_values_graph(expansion.kernel, expansion.vectors, x)
-    return op.gemm(values, constant(expansion.weights), constant(expansion.bias))
+    kernel, vectors, weights = expansion.kernel, expansion.vectors, constant(expansion.weights)
+    offsets = kernel.gamma * np.square(vectors, dtype=np.float64).sum(axis=1, keepdims=True)
+    if kernel.name == "rbf" and offsets.max() < MOST_FOLDED:
+        values, weights = (
+            op.exp(_exponents_graph(kernel, vectors, x)),
+            op.mul(weights, constant(np.exp(-offsets))),
+        )
+    else:
+        values = kernel_values_graph(kernel, vectors, x)
+    return op.gemm(values, weights, constant(expansion.bias))

@@ -51,7 +51,7 @@ def open_session(
     if profile_prefix is not None:
         options.enable_profiling, options.profile_file_prefix = True, os.fspath(profile_prefix)
     try:
-        return onnxruntime.InferenceSession(
+        session = onnxruntime.InferenceSession(
             data,
             options,
             ["CPUExecutionProvider"],
@@ -62,6 +62,8 @@ def open_session(
         raise ModelError(
             f"{label or describe(source, kind)}: onnxruntime cannot load it: {one_line(error)}"
         ) from error
+    vars(session)["_model_bytes"] = None  # it keeps them only to fall back on other providers
+    return session
 
 
 def read_model(source: StrPath | bytes, kind: Kind) -> bytes:

@@ -13,6 +13,7 @@ from spox import Tensor, argument
 
 from edgeface.detection import (
     boxes,
+    candidates,
     exposure,
     features,
     refinement,
@@ -29,6 +30,7 @@ from edgeface.detection.patches import CanvasPatches, RotatedBoxes, UprightPatch
 from edgeface.detection.pyramid import NO_LIMIT, Limits
 from edgeface.detection.sampling import Picture, float_planes
 from edgeface.detection.storage import load_model
+from edgeface.detection.tables import Table, affine
 from edgeface.detection.terms import floats, pick
 from edgeface.detection.windows import Windows
 from edgeface.detector import OUTPUTS, POSE_OUTPUTS, SHIPPED_MODEL
@@ -55,7 +57,34 @@ def present(values):
 
 
 def _shape(array):
+    if array.ndim == 2 and array.dtype == np.float32:
+        return None, array.shape[1]
     return (None, array.shape[1], None, None) if array.ndim == 4 else (None,) * array.ndim
+
+
+def table(matrix):
+    return Table(matrix, candidates.WIDTHS)
+
+
+def some_candidates(places, **fields):
+    blank = candidates.unverified(scan.Proposals(places, np.zeros((len(places.boxes), 1), np.float32)))
+    return blank._replace(upright=boxes.enclose(*places), heights=places.boxes[:, 3:], **fields)
+
+
+def updated(places, moves=0, pose=0):
+    """By the numpy reference, once the graph has agreed."""
+    before, ones = some_candidates(places), np.ones((len(places.boxes), 1), np.float32)
+    found = verifier.Predictions(
+        *(ones * np.float32(each) for each in (3, -20, moves + np.zeros(4), pose + np.zeros(12)))
+    )
+    widths = found._make(field.shape[1] for field in found)
+    got = run(
+        lambda a, b: candidates.update_graph(table(a), Table(b, widths)).matrix,
+        np.hstack(before),
+        np.hstack(found),
+    )
+    assert_same(got, [np.hstack(after := candidates.update(before, found))])
+    return after
 
 
 def run(function, *arrays):
@@ -223,7 +252,7 @@ def test_sampled_patches_are_exact_to_the_bit_in_any_light(shipped, rgb, light, 
 
     def graph(image, chroma, *places):
         source = exposure.adjust_graph(rule, sampling.sampler_graph(Picture(image, op.optional(chroma))))
-        return list(sampler.cut_graph(source, RotatedBoxes(*places)))
+        return list(sampler.cut_graph(source, RotatedBoxes(*places)).planes())
 
     plain = sampling.sampler(Picture(image, chroma))
     source = exposure.adjust(rule, plain)
@@ -234,10 +263,7 @@ def test_sampled_patches_are_exact_to_the_bit_in_any_light(shipped, rgb, light, 
 
 def test_the_pose_is_carried_into_the_picture():
     pose = np.tile(np.float32([0.2, -0.1, *[0.5, 0] * 5]), (3, 1))
-    got = verifier.pose_in_picture(PLACES, pose)
-    assert_same(
-        run(lambda b, r, p: verifier.pose_in_picture_graph(RotatedBoxes(b, r), p), *PLACES, pose), [got]
-    )
+    got = updated(PLACES, pose=pose).pose
     assert_allclose(got[:, :2], np.degrees(np.column_stack([[0.2] * 3, ROLLS - 0.1])), atol=1e-3)
     assert_allclose(got[:, 2:4], PLACES.boxes[:, :2] + PLACES.boxes[:, 3:] / 2 * PLACES.rotations, atol=1e-3)
 
@@ -267,9 +293,8 @@ def test_verdicts_with_an_adaptation(model, patches, proposals):
     site = Expansion(Kernel("rbf", 0.01), descriptors[:2], np.array([[-3.0], [1.0]]), np.zeros(1))
     adapted = replace(model.verifier, sites=(site,))
     predictions = verifier.predict(adapted, descriptors, scores)
-    assert_same(
-        run(lambda *values: verifier.predict_graph(adapted, *values), descriptors, scores), predictions, 0.02
-    )
+    got = run(lambda *values: verifier.predict_graph(adapted, *values).matrix, descriptors, scores)
+    assert_same(got, [np.hstack(predictions)], 0.02)
     assert_same(
         [predictions.odds[:half], predictions.yaw[:half]],
         [predictions.odds[half:], -predictions.yaw[half:]],
@@ -280,15 +305,21 @@ def test_verdicts_with_an_adaptation(model, patches, proposals):
 def test_the_moves_that_are_learned_correct_a_rolled_box():
     wanted = PLACES.boxes + np.float32([5, -3, 2, -6])
     moves = moves_between(*PLACES, wanted).astype(np.float32)
-    assert_same([verifier.correct(PLACES, moves).boxes], [wanted])
-    got = run(lambda b, t, m: verifier.correct_graph(RotatedBoxes(b, t), m).boxes, *PLACES, moves)
-    assert_same(got, [wanted])
+    assert_same([updated(PLACES, moves).boxes], [wanted])
 
 
 def test_a_face_on_its_side_has_a_wide_box():
-    box, turn = np.float32([[50, 60, 30, 40]]), np.float32([[0, 1]])
-    assert_same(run(boxes.enclose_graph, box, turn), [[[50, 60, 40, 30]]])
-    assert_same(run(boxes.enclose_graph, *PLACES), [boxes.enclose(*PLACES)])
+    places = RotatedBoxes(np.float32([[50, 60, 20, 20]]), np.float32([[0, 1]]))
+    assert_same([updated(places, np.log([1, 1, 1.5, 2])).upright], [[[50, 60, 40, 30]]])
+
+
+def test_any_sums_of_a_tables_fields_are_one_node():
+    def sums(row, more):
+        return [row.boxes[:, ::-1], 2 * row.odds - more + 1]
+
+    rows, more = some_candidates(PLACES, odds=np.float32([[1, 2, 3]]).T), np.float32([[5, 6, 7]]).T
+    got = run(lambda a, b: [affine(sums, table(a), b), table(a).rotations], np.hstack(rows), more)
+    assert_same(got, [np.hstack(sums(rows, more)), PLACES.rotations], 0)
 
 
 def test_choice_rescoring_and_report(interpolating, rgb, grey):
@@ -297,80 +328,55 @@ def test_choice_rescoring_and_report(interpolating, rgb, grey):
         (20, 100, len(grey)),
         rescoring.Rescoring((-3, 5), (0.9, 1)),
     )
-    faces = detect(interpolating, grey).boxes
+    faces, (parts, rules) = (
+        detect(interpolating, grey).boxes,
+        (interpolating.verifier, interpolating.reporting),
+    )
     centred = np.hstack([faces[:, :2] + faces[:, 2:] / 2, faces[:, 2:]])
     extra = [centred[0] + 3, [300, 400, 150, 200], [-40, 9, 30, 40]]  # a double, one too tall, one outside
     places = RotatedBoxes(np.float32([*centred, *extra]), np.tile(np.float32([1, 0]), (6, 1)))
-    odds, scores = np.float32([[1, 9, -4, 0, 9, 9]]).T, np.zeros((6, 1), np.float32)
+    every = some_candidates(places, odds=np.float32([[1, 9, -4, 0, 9, 9]]).T)
 
-    def graph(image, grey, chroma, box, turn, odds, scores):
-        places = RotatedBoxes(box, turn)
-        chosen = reporting.choose_graph(
-            interpolating.reporting, places, verifier.Predictions(odds, odds, box)
-        )
-        rows, proposals = rescoring.doubtful_graph(again, chosen), scan.Proposals(places, scores)
-        chosen = rescoring.rescore_graph(
-            again, interpolating.verifier, Planes(grey, chroma), proposals, chosen, rows
-        )
-        return reporting.report_graph(
-            interpolating.reporting, image, chosen, Limits(*map(floats, limits)), floats(0.3)
-        )
+    def graph(image, grey, chroma, every):
+        chosen = candidates.choose_graph(table(every), rules.overlap)
+        chosen = rescoring.rescore_graph(again, parts, Planes(grey, chroma), chosen)
+        return reporting.report_graph(rules, image, chosen, Limits(*map(floats, limits)), floats(0.3))
 
-    chosen = reporting.choose(interpolating.reporting, places, verifier.Predictions(odds, odds, places.boxes))
-    rows, proposals = rescoring.doubtful(again, chosen), scan.Proposals(places, scores)
-    chosen = rescoring.rescore(again, interpolating.verifier, planes, proposals, chosen, rows)
-    found = reporting.report(interpolating.reporting, grey, chosen, Limits(*limits), 0.3)
-    assert_same(run(graph, grey, *planes, *places, odds, scores), found, 0.07)
-    assert list(rows) == [0] and chosen.odds[0] > 1
+    chosen = candidates.choose(every, rules.overlap)
+    assert chosen.odds[rescoring.doubtful(again, chosen)].tolist() == [[1]]
+    chosen = rescoring.rescore(again, parts, planes, chosen)
+    found = reporting.report(rules, grey, chosen, Limits(*limits), 0.3)
+    assert_same(run(graph, grey, *planes, np.hstack(every)), found, 0.07)
+    assert 1 < chosen.odds[3] < 9
     assert_same([found.boxes], [faces[[1, 0]]], 0.07)
 
 
 @pytest.mark.parametrize("yaws", [(70, 20, -70), (20, 20, 20)])
 def test_sure_faces_are_judged_again_only_if_they_are_turned(interpolating, grey, yaws):
-    faces, again = detect(interpolating, grey), interpolating.rescoring
+    faces, rules = detect(interpolating, grey), (interpolating.rescoring, interpolating.verifier)
     centred = np.hstack([faces.boxes[:, :2] + faces.boxes[:, 2:] / 2, faces.boxes[:, 2:]])
     places, planes = RotatedBoxes(centred, np.tile(np.float32([1, 0]), (3, 1))), float_planes(Picture(grey))
-    odds, yaw = np.full((3, 1), 9, np.float32), np.float32([yaws]).T
+    first = some_candidates(places, odds=np.float32([[9.2, 9.1, 9]]).T, yaw=np.float32([yaws]).T)
 
-    def graph(grey, chroma, box, turn, odds, yaw):
-        proposals = scan.Proposals(RotatedBoxes(box, turn), odds)
-        chosen = reporting.choose_graph(
-            interpolating.reporting, proposals.places, verifier.Predictions(odds, yaw, box)
-        )
-        rows = rescoring.doubtful_graph(again, chosen)
-        return rescoring.rescore_graph(
-            again, interpolating.verifier, Planes(grey, chroma), proposals, chosen, rows
-        ).yaw
+    def graph(grey, chroma, first):
+        return rescoring.rescore_graph(*rules, Planes(grey, chroma), table(first)).matrix
 
-    chosen = reporting.choose(interpolating.reporting, places, verifier.Predictions(odds, yaw, centred))
-    rows = rescoring.doubtful(again, chosen)
-    averaged = rescoring.rescore(
-        again, interpolating.verifier, planes, scan.Proposals(places, odds), chosen, rows
-    ).yaw
-    assert_allclose(averaged[:, 0], np.where(np.abs(yaws) > 45, (yaws + 2 * faces.yaw) / 3, yaws), atol=3)
-    assert_allclose(run(graph, *planes, *places, odds, yaw)[0], averaged, atol=0.05)
+    after = rescoring.rescore(*rules, planes, first)
+    averaged = after.yaw[[after.boxes.tolist().index(box) for box in centred.tolist()], 0]
+    assert_allclose(averaged, np.where(np.abs(yaws) > 45, (yaws + 2 * faces.yaw) / 3, yaws), atol=3)
+    assert_same(run(graph, *planes, np.hstack(first)), [np.hstack(after)], 0.05)
 
 
 def test_only_doubtful_turned_or_misplaced_faces_are_refined():
-    rule, best = refinement.Refinement((0, 5), 55, 0.2), np.array([5, 4, 3, 2, 1, 0])
-    odds, yaw, moves = (
-        np.float32([[9, 3, -1, 9, 9, -1, 3]]).T,
-        np.zeros((7, 1), np.float32),
-        np.zeros((7, 4), np.float32),
+    rule, places = (
+        refinement.Refinement((0, 5), 55, 0.2),
+        RotatedBoxes(*(np.ones((6, n), np.float32) for n in (4, 2))),
     )
-    yaw[[3, 5]], moves[4, 3], moves[0, 2] = -70, -0.3, -0.3  # the width's log is near that for every face
-    got = run(
-        lambda *values: refinement.uncertain_graph(rule, verifier.Predictions(*values[:3]), values[3]),
-        odds,
-        yaw,
-        moves,
-        best,
-    )
-    assert (
-        got[0].tolist()
-        == refinement.uncertain(rule, verifier.Predictions(odds, yaw, moves), best).tolist()
-        == [4, 3, 1]
-    )
+    found = some_candidates(places, odds=np.float32([[9, 3, -1, 9, 9, -1]]).T)
+    found.yaw[[3, 5]], found.moves[4, 3] = -70, -0.3
+    found.moves[0, 2] = -0.3  # the width's log is near that for every face
+    (got,) = run(lambda rows: refinement.uncertain_graph(rule, table(rows)), np.hstack(found))
+    assert got.tolist() == refinement.uncertain(rule, found).tolist() == [0, 1, 0, 1, 1, 0]
 
 
 def test_refining_mends_the_box_of_a_small_face(shipped, rgb, reference):
@@ -435,9 +441,10 @@ def test_the_shipped_file_is_small_and_standard():
     onnx.checker.check_model(model)
 
 
-def test_a_model_that_looks_twice_holds_the_verifier_once(interpolating):
-    filters = interpolating.verifier.front_end.layers[-1].filters
-    assert compile_model(interpolating).count(filters.astype(np.float16).tobytes()) == 1
+def test_a_model_that_looks_twice_holds_the_verifier_once(interpolating, shipped):
+    for model, dtype in (interpolating, np.float16), (shipped, np.int8):
+        filters = model.verifier.front_end.layers[-1].filters
+        assert compile_model(model).count(filters.astype(dtype).tobytes()) == 1
 
 
 def test_filters_in_a_loop_or_a_branch_are_named_after_their_stage(interpolating):
