@@ -31,7 +31,7 @@ class Muon:
 
 
 def _orthogonalisers(matrices: list[Tensor]) -> Tensor:
-    """For each matrix, the square one that pushes its singular values towards 1, by Newton-Schulz iteration."""
+    """For each matrix, the square one that pushes its singular values towards 1 (Newton-Schulz)."""
     gram = torch.stack([matrix @ matrix.T for matrix in matrices])
     squares = gram.diagonal(dim1=1, dim2=2).sum(1)[:, None, None] + 1e-18
     identity = torch.eye(gram.shape[1], device=gram.device)

@@ -12,7 +12,7 @@ import numpy as np
 
 from edgeface.common.arrays import Floats
 from edgeface.detection.features import KNEE
-from export.detection.corpus import HEIGHT, QUALITY, YAW, Bytes, Photo, Source
+from export.detection.corpus import HEIGHT, PITCH, QUALITY, YAW, Bytes, Photo, Source
 
 MOST_ROLL = math.radians(80)
 GREY_SHARE = 0.22
@@ -20,6 +20,7 @@ NIGHT_SHARE, CAST_SHARE, BURNT_SHARE = 0.04, 0.09, 0.07
 LEAST_CONTRAST = 1.3  # of a face's brightest pixel to its darkest
 SMALLEST_LABEL = 9  # pixels
 PROFILE = 50, 75  # degrees of yaw over which a face becomes one
+USUAL_PITCH, TILTED = -6, (15, 35)  # and likewise of pitch from the usual
 _NOISE = np.random.default_rng(0).standard_normal(1 << 20).astype(np.float32)
 _LEVELS = np.arange(256, dtype=np.float32) / 255
 _FROM_RGB = np.array([[0.299, -0.169, 0.5], [0.587, -0.331, -0.419], [0.114, 0.5, -0.081]], np.float32)
@@ -27,7 +28,7 @@ _TO_RGB = np.linalg.inv(_FROM_RGB)[1:]  # from Cb and Cr; luma adds to all three
 
 
 class FaceSampler:
-    """Draws faces and photographs, each source as often as it asks, and a profile `profiles` times more."""
+    """Draws faces and photographs, each source as often as it asks, a turned head `profiles` times more."""
 
     def __init__(self, photos: Sequence[Photo], sources: Mapping[str, Source], profiles: float = 0) -> None:
         self.photos = photos
@@ -39,7 +40,8 @@ class FaceSampler:
         ]
         faces, pictures = Counter(photo.source for photo, _ in self.faces), Counter(p.source for p in photos)
         shares = np.array([sources[photo.source].faces / faces[photo.source] for photo, _ in self.faces])
-        turned = np.interp(np.nan_to_num([abs(face[YAW]) for _, face in self.faces]), PROFILE, (0, 1))
+        yaw, pitch = np.nan_to_num([abs(face[[YAW, PITCH]] - (0, USUAL_PITCH)) for _, face in self.faces]).T
+        turned = np.maximum(np.interp(yaw, PROFILE, (0, 1)), np.interp(pitch, TILTED, (0, 1)))
         self._faces = np.cumsum(shares * (1 + profiles * turned)).tolist()
         self._photos = list(accumulate(sources[p.source].others / pictures[p.source] for p in photos))
 
@@ -135,7 +137,7 @@ def relight(luma: Bytes, chroma: Bytes, rng: random.Random) -> tuple[Floats, Flo
     if rng.random() < 0.14:
         field = np.array([log_uniform(rng, 0.15, 1.2) for _ in range(9)], np.float32).reshape(3, 3)
         grey *= cv2.resize(field, luma.shape[::-1])
-    if rng.random() < 0.25:
+    if rng.random() < 0.33:
         grey = _noisy(grey, log_uniform(rng, 1.5, 12) * gain**0.6, rng)
     if (kind := rng.random()) < GREY_SHARE:
         return grey, np.zeros(chroma.shape, np.float32)

@@ -4,10 +4,10 @@ import csv
 import math
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
 
 import cv2
 import numpy as np
@@ -23,7 +23,9 @@ Bytes = NDArray[np.uint8]
 X, Y, WIDTH, HEIGHT, YAW, ROLL, QUALITY, PITCH = range(8)
 LANDMARKS, COLUMNS = slice(8, 18), 18
 CHROMA_STEP = 2  # pixels, as in a JPEG or a camera's frame
-LARGE_FACE = 130  # pixels; a picture with no smaller face is halved, to save memory
+# To save memory a picture is shrunk until its smallest face has one of these heights, in pixels,
+KEPT_HEIGHTS = 48, 48, 56, 96
+WITHOUT_FACES = 0.7  # or else by this factor
 UNKNOWN = -1.0  # the quality of something that may or may not be a face
 HELD_OUT_SHARE = 0.04
 DOUBTED, TRUSTED = 0.3, 0.8  # the labelling model's scores that become qualities 0 and 1
@@ -36,7 +38,18 @@ class Source:
 
     faces: float  # how often a face is drawn from it
     others: float  # how often a place without regard to faces is
+    scales: tuple[float, float] = 0.25, 1.0  # the least and the most that its pictures are kept at
     portraits: bool = False  # every picture shows one face for certain, whatever its score
+
+
+class Entry(NamedTuple):
+    """The first fields of a `Photo`."""
+
+    path: Path
+    source: str
+    held_out: bool
+    scale: float
+    faces: Floats
 
 
 @dataclass(frozen=True)
@@ -44,6 +57,7 @@ class Photo:
     path: Path
     source: str
     held_out: bool
+    scale: float  # of the pixels and the faces, to the file's
     faces: Floats  # (n, COLUMNS)
     luma: Bytes  # (height, width)
     chroma: Bytes  # (height, width, 2) at every `CHROMA_STEP` pixels
@@ -51,35 +65,21 @@ class Photo:
 
 def read_corpus(data: Path, sources: Mapping[str, Source], cache: Path) -> list[Photo]:
     """`data` has a folder for each source. The pixels are kept in `cache`."""
-    listed = [entry for name, source in sources.items() for entry in _entries(data / name, source)]
+    listed = [entry for name, source in sources.items() for entry in entries(data / name, source)]
     pixels, sizes = cache / "pixels.bin", cache / "sizes.npy"
     if not sizes.exists() or len(np.load(sizes)) != len(listed):
         with pixels.open("wb") as file:
-            np.save(sizes, [_decode(path, _halved(faces), file) for path, *_, faces in listed])
-    stored, photos, start = np.asarray(np.memmap(pixels, np.uint8, "r")), [], 0
-    for entry, (height, width) in zip(listed, np.load(sizes).tolist(), strict=True):
-        planes = []
-        for shape in (height, width), (*_chroma_size(height, width), 2):
-            planes.append(stored[start : start + math.prod(shape)].reshape(shape))
-            start += math.prod(shape)
-        path, source, held_out, faces = entry
-        if _halved(faces):
-            faces[:, : HEIGHT + 1] /= 2
-            faces[:, LANDMARKS] /= 2
-        photos.append(Photo(path, source, held_out, faces, *planes))
-    return photos
+            np.save(sizes, [write_planes(shrunk(entry.path, entry.scale), file) for entry in listed])
+    return map_photos(listed, np.load(sizes).tolist(), pixels)
 
 
-def _halved(faces: Floats) -> bool:
-    return bool(len(faces) and faces[:, HEIGHT].min() > LARGE_FACE)
+def shrunk(path: Path, scale: float) -> Any:
+    picture: Any = cv2.imread(str(path))
+    return cv2.resize(picture, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
 
 
-def _chroma_size(height: int, width: int) -> tuple[int, int]:
-    return -(-height // CHROMA_STEP), -(-width // CHROMA_STEP)
-
-
-def _decode(path: Path, halved: bool, file: Any) -> tuple[int, int]:
-    picture: Any = cv2.imread(str(path), cv2.IMREAD_REDUCED_COLOR_2 if halved else cv2.IMREAD_COLOR)
+def write_planes(picture: Any, file: BinaryIO) -> tuple[int, int]:
+    """Returns the height and the width."""
     planes = cv2.cvtColor(picture, cv2.COLOR_BGR2YCrCb)
     height, width = planes.shape[:2]
     small = cv2.resize(planes, _chroma_size(height, width)[::-1], interpolation=cv2.INTER_LINEAR)
@@ -87,7 +87,22 @@ def _decode(path: Path, halved: bool, file: Any) -> tuple[int, int]:
     return height, width
 
 
-def _entries(folder: Path, source: Source) -> Iterator[tuple[Path, str, bool, Floats]]:
+def map_photos(listed: Sequence[Entry], sizes: Sequence[tuple[int, int]], pixels: Path) -> list[Photo]:
+    stored, photos, start = np.asarray(np.memmap(pixels, np.uint8, "r")), [], 0
+    for entry, (height, width) in zip(listed, sizes, strict=True):
+        planes = []
+        for shape in (height, width), (*_chroma_size(height, width), 2):
+            planes.append(stored[start : start + math.prod(shape)].reshape(shape))
+            start += math.prod(shape)
+        photos.append(Photo(*entry, *planes))
+    return photos
+
+
+def _chroma_size(height: int, width: int) -> tuple[int, int]:
+    return -(-height // CHROMA_STEP), -(-width // CHROMA_STEP)
+
+
+def entries(folder: Path, source: Source) -> Iterator[Entry]:
     rows = defaultdict(list)
     if (folder / "faces.csv").exists():
         with (folder / "faces.csv").open(newline="") as file:
@@ -103,7 +118,13 @@ def _entries(folder: Path, source: Source) -> Iterator[tuple[Path, str, bool, Fl
         elif not source.faces:
             faces[:, QUALITY] = UNKNOWN
         group = next((row["person"] for row in rows[name] if row.get("person")), name)
-        yield path, folder.name, zlib.crc32(group.encode()) % 1000 < 1000 * HELD_OUT_SHARE, faces
+        heights = faces[faces[:, QUALITY] > 0.1, HEIGHT]
+        kept = KEPT_HEIGHTS[zlib.crc32(name.encode()) % len(KEPT_HEIGHTS)]
+        scale = float(np.clip(kept / heights.min() if len(heights) else WITHOUT_FACES, *source.scales))
+        faces[:, : HEIGHT + 1] *= scale
+        faces[:, LANDMARKS] *= scale
+        held_out = zlib.crc32(group.encode()) % 1000 < 1000 * HELD_OUT_SHARE
+        yield Entry(path, folder.name, held_out, scale, faces)
 
 
 def _face(row: dict[str, str]) -> list[float]:

@@ -35,7 +35,7 @@ ASIDE = 0.1  # the weight of a cell that is nearly on a face
 class Batch(NamedTuple):
     grey: Floats  # (n, size, size)
     chroma: Floats  # (n, size / 4, size / 4, 2)
-    # (cells, 7), stride by stride: quality, weights of the score and the box, shift in x and y, height, roll
+    # (n, cells, 7), finest first: quality, weights of the score and the box, shift in x and y, height, roll
     wanted: Floats
 
 
@@ -58,7 +58,7 @@ def draw_batch(
             for (stride, cells), part in zip(wanted.items(), window[2:], strict=True):
                 for face in faces:
                     _assign(cells[part], stride, *face)
-    return Batch(grey, chroma, np.concatenate([cells.reshape(-1, 7) for cells in wanted.values()]))
+    return Batch(grey, chroma, np.hstack([cells.reshape(count, -1, 7) for cells in wanted.values()]))
 
 
 def _tiles(left: int, top: int, side: int, rng: random.Random) -> list[tuple[int, int, int]]:
@@ -114,9 +114,9 @@ def _draw_place(
     if isinstance(places, FaceSampler) and rng.random() >= FACE_SHARE:
         photo = places.photo(rng)
         point = [length * rng.uniform(0.15, 0.85) for length in photo.luma.shape[::-1]]
-        return photo, log_uniform(rng, 0.12, 0.9), height, point, [side / 2] * 2
+        return photo, min(log_uniform(rng, 0.12, 0.8) / photo.scale, 1.1), height, point, [side / 2] * 2
     photo, face = places.face(rng)
-    scale = min(height / float(face[HEIGHT]), 1.2 if side <= 128 else 2.5)
+    scale = min(height / float(face[HEIGHT]), 1.6 if side <= 128 else 3.5)
     height = scale * float(face[HEIGHT])
     slack = max(0.12 * side, 0.5 * side - 0.3 * height - 2)
     return photo, scale, height, face[[X, Y]].tolist(), [side / 2 + rng.uniform(-slack, slack) for _ in "xy"]

@@ -1,31 +1,43 @@
 """Differentiable forms of the filters and of a kernel expansion, and their optimiser."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.nn import functional
-from tqdm import tqdm
 
+from edgeface.common.arrays import Floats
 from edgeface.detection.features import KNEE, ChromaFilters, Layer, float_layer
 from edgeface.detection.terms import Linear
 from edgeface.kernels.expansion import Expansion, Kernel
 from export.muon import Muon
+from export.steps import DEVICE, captured
 
 Tensor = Any
 Module: Any = torch.nn.Module
+Schedule = Callable[[float], Iterable[float]]  # the share that is done -> the share before each further step
 
 CHROMA_UNIT = 32.0  # filters see chroma in these units, which is folded into them afterwards
-FILTER_RATE, OTHER_RATE = 0.014, 0.004
-DECAY = 0.7  # the rates fall by this power of the share of the steps that is done
-SAVED_EVERY = 500
+FILTER_RATE, OTHER_RATE = 0.005, 0.0016
+DECAY = 0.7  # the rates fall by this power of the share of the time that has passed
+WARM_UP = 200  # steps
+SAVED_EVERY = 20  # seconds
+
+
+def as_bytes(grey: Floats, chroma: Floats) -> tuple[NDArray[np.uint8], NDArray[np.int8]]:
+    return np.rint(grey).clip(0, 255).astype(np.uint8), np.rint(chroma).clip(-128, 127).astype(np.int8)
 
 
 def planes(grey: Any, chroma: Any) -> tuple[Tensor, Tensor]:
     """Grey levels (n, height, width) and centred chroma (n, height, width, 2), as the filters see them."""
-    luma = torch.log1p(torch.from_numpy(grey)[..., None] / KNEE)
-    return luma.permute(0, 3, 1, 2), (torch.from_numpy(chroma) / CHROMA_UNIT).permute(0, 3, 1, 2)
+    luma = torch.log1p(torch.as_tensor(grey)[..., None] / KNEE)
+    return luma.permute(0, 3, 1, 2), (torch.as_tensor(chroma) / CHROMA_UNIT).permute(0, 3, 1, 2)
 
 
 class Filters(Module):  # type: ignore[misc]
@@ -166,33 +178,54 @@ def read_out(head: Module) -> Linear:
 
 
 def tune(
-    network: Module, loss_at: Callable[[int], Tensor], steps: int, pace: float, saved: Path, held: int = 0
+    network: Module,
+    losses: Sequence[Callable[[], Tensor]],
+    between: Callable[[], None],
+    schedule: Schedule,
+    saved: Path,
+    held: int = 0,
 ) -> None:
-    """Descend at `pace` times the full rates, resuming from `saved`. Filters move by Muon, the rest by Adam.
+    """Descend on each of `losses` in turn, resuming from `saved`. Filters move by Muon, the rest by Adam.
 
     For the first `held` steps the filters stand still, so that new read-outs do not spoil them.
     """
+    done = resume(network, saved)
+    network.to(DEVICE).train()
+    filter_rate, other_rate, mean = (torch.zeros((), device=DEVICE) for _ in range(3))
     muon = Muon(module.bank for module in network.modules() if isinstance(module, Filters))
     others = [parameter for name, parameter in network.named_parameters() if not name.endswith("bank")]
-    adam = torch.optim.AdamW(others, betas=(0.9, 0.99), weight_decay=0.01, fused=True)
-    done = 0
-    if saved.exists():
-        weights, moments, done = torch.load(saved)
-        network.load_state_dict(weights)
-        adam.load_state_dict(moments)
-    network.train()
-    mean = 0.0
-    for step in (bar := tqdm(range(done, steps), saved.stem, mininterval=30)):
-        rate = min((step + 5) / 200, 1 - (step / steps) ** DECAY)
-        loss = loss_at(step)
-        loss.backward()
-        muon.step(FILTER_RATE * pace * min(rate, max(step - held, 0) / 200))
-        adam.param_groups[0]["lr"] = OTHER_RATE * rate * (1 if step < held else pace)
+    adam = torch.optim.AdamW(others, other_rate, (0.9, 0.99), fused=True, capturable=DEVICE.type == "cuda")
+
+    def descend(loss_of: Callable[[], Tensor]) -> None:
+        (loss := loss_of()).backward()
+        muon.step(filter_rate)
         adam.step()
         adam.zero_grad()
-        mean += (loss.item() - mean) / min(200, step + 1 - done)
-        bar.set_postfix(loss=f"{mean:.4f}", refresh=False)
-        if (step + 1) % SAVED_EVERY == 0 or step + 1 == steps:
-            torch.save((network.state_dict(), adam.state_dict(), step + 1), saved.with_suffix(".part"))
-            saved.with_suffix(".part").replace(saved)
-    network.eval()
+        mean.lerp_(loss.detach(), 0.002)
+
+    def save(done: float) -> None:
+        torch.save((network.state_dict(), done), saved.with_suffix(".part"))
+        saved.with_suffix(".part").replace(saved)
+
+    steps, last = cycle([captured(partial(descend, each)) for each in losses]), time.monotonic()
+    for number, share in enumerate(schedule(done)):
+        rate = min((number + 5) / WARM_UP, 1 - share**DECAY)
+        filter_rate.fill_(FILTER_RATE * min(rate, max(number - held, 0) / WARM_UP))
+        other_rate.fill_(OTHER_RATE * rate)
+        next(steps)()
+        between()
+        if time.monotonic() > last + SAVED_EVERY:
+            print(f"{saved.stem}: {share:.0%}, {number} steps, loss {mean.item():.4f}", flush=True)
+            save(share)
+            last = time.monotonic()
+    network.cpu().eval()
+    save(1)
+
+
+def resume(network: Module, saved: Path) -> float:
+    """Load a checkpoint, if there is one. Returns the share of its tuning that is done."""
+    if not saved.exists():
+        return 0
+    weights, done = torch.load(saved, map_location="cpu")
+    network.load_state_dict(weights)
+    return float(done)

@@ -3,10 +3,9 @@
 import math
 import random
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
-from tqdm import tqdm
 
 from edgeface.common.arrays import Floats
 from edgeface.detection.boxes import suppress
@@ -17,10 +16,11 @@ from edgeface.detection.scan import Scan
 from edgeface.graphs.compiled import Compiled
 from export.detection.augmentation import GREY_SHARE, log_uniform, random_roll, warp
 from export.detection.corpus import CHROMA_STEP, HEIGHT, QUALITY, Photo, Source, X, Y
+from export.detection.replay import FORK, WORKERS
 
 # The columns of a table of proposals, placed in their photographs. The face is -1 where there is none.
 PHOTO, FACE, PLACE, SCORE = 0, 1, slice(2, 6), 6
-MIN_SIZES = 16.0, 56.0
+MIN_SIZES, LEAST_SIZE = (16.0, 56.0), 12.0  # in a file's pixels, and in the corpus's
 GROUP = 3  # faces
 MOST_PROPOSALS = 40  # from one run
 
@@ -57,15 +57,28 @@ class Mistakes:
 
 def mine_proposals(photos: Sequence[Photo], sources: Mapping[str, Source], scan: Scan, runs: int) -> Floats:
     """Each source gets its share of the runs, each on a rolled and scaled photograph."""
-    graph, rng, counts = compile_proposals(scan), random.Random(0), Counter(photo.source for photo in photos)
-    tables = []
-    for number, photo in enumerate(tqdm(photos, "proposals", mininterval=30)):
-        source = sources[photo.source]
-        due = runs * (source.faces + 2 * source.others) / 3 / counts[photo.source]
-        for _ in range(int(due + rng.random())):
-            table = _propose(photo, graph, scan.search.shapes.overlap, rng)
-            tables.append(np.column_stack([np.full(len(table), number), table]))
-    return np.vstack(tables).astype(np.float32)
+    graph, counts = compile_proposals(scan), Counter(photo.source for photo in photos)
+
+    def mine(worker: int) -> Floats:
+        rng, tables = random.Random(f"{runs} {worker}"), [np.zeros((0, SCORE + 1))]
+        for number in range(worker, len(photos), WORKERS):
+            photo = photos[number]
+            source = sources[photo.source]
+            due = runs * (source.faces + 2 * source.others) / 3 / counts[photo.source]
+            for _ in range(int(due + rng.random())):
+                table = _propose(photo, graph, scan.search.shapes.overlap, rng)
+                tables.append(np.column_stack([np.full(len(table), number), table]))
+        return np.vstack(tables).astype(np.float32)
+
+    with FORK.Pool(WORKERS, _job.append, [mine]) as pool:  # forked, so the corpus is not pickled
+        return np.vstack(pool.map(_do_job, range(WORKERS), 1))
+
+
+_job: list[Callable[[int], Floats]] = []
+
+
+def _do_job(worker: int) -> Floats:
+    return _job[0](worker)
 
 
 def _propose(photo: Photo, graph: Compiled, overlap: float, rng: random.Random) -> Floats:
@@ -78,7 +91,8 @@ def _propose(photo: Photo, graph: Compiled, overlap: float, rng: random.Random) 
     chroma = warp(photo.chroma, coarse, (height, width), photo.chroma.shape[1::-1], NEUTRAL)
     if rng.random() < GREY_SHARE:
         chroma[:] = NEUTRAL
-    found = graph(grey, chroma.transpose(2, 0, 1).copy(), np.array(log_uniform(rng, *MIN_SIZES), np.float32))
+    min_size = np.array(max(photo.scale * log_uniform(rng, *MIN_SIZES), LEAST_SIZE), np.float32)
+    found = graph(grey, chroma.transpose(2, 0, 1).copy(), min_size)
     rows = suppress(found["box"], found["score"], overlap)[:MOST_PROPOSALS]
     boxes, rotations = found["box"][rows], found["rotation"][rows]
     boxes[:, :2] = boxes[:, :2] @ back.T + matrix[:, 2]

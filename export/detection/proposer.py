@@ -1,12 +1,14 @@
 """Tune the proposer's filters through a reduced set, which scores every cell."""
 
 import random
-from functools import lru_cache
+from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.nn import functional
 
 from edgeface.detection.exposure import Exposure
@@ -18,9 +20,20 @@ from edgeface.detection.windows import Grid, Shapes
 from edgeface.training.filters import Filters as StoredFilters
 from export.detection.augmentation import FaceSampler
 from export.detection.mosaics import CHROMA_STRIDE, FIRST_CENTRE, RANGES, Batch, draw_batch
-from export.detection.network import Filters, Kernels, Module, Tensor, planes, read_out, tune
+from export.detection.network import (
+    Filters,
+    Kernels,
+    Module,
+    Schedule,
+    Tensor,
+    as_bytes,
+    planes,
+    read_out,
+    tune,
+)
 from export.detection.proposals import Mistakes
 from export.detection.quantization import LOG_STEP
+from export.detection.replay import BATCHING, ReplayBuffer
 
 NOMINAL_STRIDES = 3.0  # a cell's face is this many strides high, until its placement says otherwise
 DESCRIPTOR, VECTORS, GAMMA = 32, 32, 0.03
@@ -38,9 +51,9 @@ SHAPES = Shapes(aspect=0.76, overlap=0.45, most_roll=70.0)
 EXPOSURE = Exposure(faint=48.0, least_mean=48.0, most_gain=4.5, noise=(2.5, 6.0), shares=(0.12, 0.2))
 LEVEL_STEP, HANDOVER = 8, 0.9
 HALVING = (3, 2, 1)
-# Mosaics in a step, and their side. The large ones hold large faces, and the small ones more borders.
-BATCHES = [(24, 128), (24, 128), (40, 96), (24, 128), (24, 128), (8, 224)]
-ECHO = 120  # Drawing a batch costs as much as learning from it, so each is used again after so many steps.
+# The mosaics of a sample: how many, and their side. Large ones hold large faces, and small ones more borders.
+MOSAICS = (12, 128), (5, 96), (1, 224)
+STEPS = (0, 2), (0, 2), (1, 8), (0, 2), (0, 2), (2, 8)  # in turn: which of those, from how many samples
 
 
 class ProposerNetwork(Module):  # type: ignore[misc]
@@ -61,7 +74,7 @@ class ProposerNetwork(Module):  # type: ignore[misc]
         self.placement.weight.data *= 0.1
 
     def forward(self, maps: Tensor, chroma: Tensor) -> list[Tensor]:
-        """The descriptors (cells, d) at each stride, finest first."""
+        """The descriptors (n, cells, d) at each stride, finest first."""
         levels = []
         for layers in self.down:
             for layer in layers:
@@ -70,7 +83,7 @@ class ProposerNetwork(Module):  # type: ignore[misc]
         described: list[Tensor] = []
         for layer, level in zip(self.up[::-1], levels[-2::-1], strict=True):
             maps = layer(level + functional.interpolate(maps, level.shape[2:]), chroma)
-            described.insert(0, maps.permute(0, 2, 3, 1).flatten(0, 2))
+            described.insert(0, maps.permute(0, 2, 3, 1).flatten(1, 2))
         return described
 
     def load(self, start: StoredFilters, batch: Batch) -> None:
@@ -117,43 +130,39 @@ class ProposerNetwork(Module):  # type: ignore[misc]
         )
         return Scan(search, (Stage(self.machine.expansions()[0], threshold),), read_out(self.placement))
 
-    def loss(self, batch: Batch) -> Tensor:
+    def loss(self, grey: Tensor, chroma: Tensor, targets: Tensor) -> Tensor:
         """A quality focal loss on the scores, and the boxes' errors in face heights."""
-        levels = self(*planes(batch.grey, batch.chroma))
-        strides = torch.cat([torch.full((len(cells),), s) for cells, s in zip(levels, RANGES, strict=True)])
-        descriptors, wanted = torch.cat(levels), torch.from_numpy(batch.wanted)
-        rows = wanted[:, 2].nonzero()[:, 0]
-        moves, boxes, nominal = (
-            self.placement(descriptors[rows]),
-            wanted[rows],
-            NOMINAL_STRIDES * strides[rows],
+        levels = self(*planes(grey, chroma))
+        nominal = NOMINAL_STRIDES * torch.cat(
+            [cells.new_full(cells.shape[1:2], stride) for cells, stride in zip(levels, RANGES, strict=True)]
         )
-        errors = (nominal[:, None] * moves[:, :2] - boxes[:, 3:5]).abs().sum(1) / boxes[:, 5]
-        errors = errors + (moves[:, 2] - torch.log(boxes[:, 5] / nominal)).abs()
-        placing = (boxes[:, 2] * (errors + 0.5 * (moves[:, 3] - boxes[:, 6]).abs())).sum()
-        target = wanted[:, 0].clone()
-        target[rows] *= 0.6 + 0.4 * torch.exp(-2 * errors.detach())
-        odds = self.machine(descriptors)[0, :, 0]
+        descriptors = torch.cat(levels, 1)
+        quality, scored, placed, x, y, height, roll = torch.as_tensor(targets).float().unbind(2)
+        (right, down, growth, turn), height = self.placement(descriptors).unbind(2), height.clamp(1)
+        errors = ((nominal * right - x).abs() + (nominal * down - y).abs()) / height
+        errors = errors + (growth - torch.log(height / nominal)).abs()
+        placing = (placed * (errors + 0.5 * (turn - roll).abs())).sum()
+        target = quality * (0.6 + 0.4 * torch.exp(-2 * errors.detach()))
+        odds = self.machine(descriptors.flatten(0, 1)).view_as(target)
         entropy = functional.binary_cross_entropy_with_logits(odds, target, reduction="none")
-        scoring = (wanted[:, 1] * entropy * (odds.sigmoid() - target).square()).sum()
-        return (scoring + 0.35 * placing) / 200
+        scoring = (scored * entropy * (odds.sigmoid() - target).square()).sum()
+        return (scoring + 0.35 * placing) * 40 / target.numel()
 
 
 def tune_proposer(
     network: ProposerNetwork,
     places: FaceSampler,
-    steps: int,
-    pace: float,
+    schedule: Schedule,
     saved: Path,
     mistakes: Mistakes | None = None,
 ) -> None:
+    def draw(rng: random.Random) -> list[NDArray[Any]]:
+        batches = (draw_batch(places, *mosaics, rng, mistakes) for mosaics in MOSAICS)
+        return [part for *pixels, wanted in batches for part in (*as_bytes(*pixels), wanted.astype("f2"))]
 
-    @lru_cache(ECHO)
-    def batch(number: int) -> Batch:
-        rng = random.Random(f"{saved.stem} {number}")
-        return draw_batch(places, *BATCHES[number % len(BATCHES)], rng, mistakes)
+    def loss(kind: int, count: int) -> Tensor:
+        return network.loss(*buffer.batch(BATCHING * count, slice(3 * kind, 3 * kind + 3)))
 
-    def loss_at(step: int) -> Tensor:
-        return network.loss(batch(step // (2 * ECHO) * ECHO + step % ECHO))
-
-    tune(network, loss_at, steps, pace, saved)
+    buffer, used = ReplayBuffer(draw), BATCHING * 8 / len(STEPS)  # a turn takes each kind from 8 samples
+    with buffer.drawing():
+        tune(network, [partial(loss, *each) for each in STEPS], partial(buffer.refill, used), schedule, saved)

@@ -2,6 +2,8 @@
 
 import math
 import random
+from collections.abc import Iterator
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -19,36 +21,39 @@ from edgeface.detection.verifier import MIRRORED_POSE, MIRRORED_SIGNS, POSE, Ver
 from edgeface.kernels.evidence import FusedMachine
 from export.detection.augmentation import FaceSampler, blur, cover, log_uniform, relight, visible, warp
 from export.detection.corpus import HEIGHT, LANDMARKS, PITCH, QUALITY, ROLL, WIDTH, YAW, Photo, X, Y
-from export.detection.network import Filters, Kernels, Module, Tensor, planes, read_out, tune
+from export.detection.network import (
+    Filters,
+    Kernels,
+    Module,
+    Schedule,
+    Tensor,
+    as_bytes,
+    planes,
+    read_out,
+    tune,
+)
 from export.detection.proposals import FACE, PHOTO, PLACE, SCORE, shares
+from export.detection.replay import BATCHING, ReplayBuffer, shared
+from export.steps import DEVICE
 
 SIZE, CONTEXT = 41, 1.55
 CHROMA = np.s_[2:-2:2, 2:-2:2]  # the pixels on which the first layer's filters are centred
 DESCRIPTOR, VIEWS = 128, 10
-# In a step: faces anywhere near their box, proposed faces, and false proposals.
+# In a sample: faces anywhere near their box, proposed faces, and false proposals.
 FRESH, FOUND, FALSE = 22, 42, 64
-POSE_WEIGHTS = torch.tensor([0.4, 0.3] + [0.15] * (POSE - 2))  # of pitch, roll and landmarks in the loss
+POSE_WEIGHTS = [0.5, 0.3] + [0.15] * (POSE - 2)  # of pitch, roll and landmarks in the loss
 LEAST_DETAIL = 11  # pixels of a face's height
+FLOORS = 0.08, 0.012  # added to the errors by which proposed faces, and false proposals, are drawn
+HELD_STEPS = 400  # in which the read-outs catch up with loaded filters
+REPORTED_EVERY = 200  # steps
 
 
-class HardExampleSampler:
+def hard_examples(rows: NDArray[np.intp], shares: Floats, errors: Floats, floor: float) -> Iterator[int]:
     """Draws rows more often the worse they were last judged, so that easy ones cost little time."""
-
-    def __init__(self, rows: Floats, shares: Floats, floor: float, errors: Floats) -> None:
-        self.rows, self.shares, self.floor, self.errors = rows, shares, floor, errors
-        self.rng = np.random.default_rng(0)
-        self.drawn = self.waiting = np.zeros(0, np.intp)
-
-    def draw(self, count: int) -> Floats:
-        if len(self.waiting) < count:
-            weights = self.shares * (np.minimum(self.errors, 0.3) + self.floor)
-            self.waiting = self.rng.choice(len(weights), 100 * count, p=weights / weights.sum())
-        self.drawn, self.waiting = self.waiting[:count], self.waiting[count:]
-        return self.rows[self.drawn]
-
-    def report(self, errors: Floats) -> None:
-        """Take the errors of the last draw."""
-        self.errors[self.drawn] = 0.3 * self.errors[self.drawn] + 0.7 * errors
+    rng = np.random.default_rng()
+    while True:
+        weights = shares[rows] * (np.minimum(errors[rows], 0.3) + floor).astype(float)
+        yield from rng.choice(rows, 10_000, p=weights / weights.sum()).tolist()
 
 
 def draw_patch(
@@ -106,9 +111,9 @@ def _grid(x: float, y: float, step: complex, size: int) -> Any:
 
 def _cut_off(luma: NDArray[np.uint8], chroma: NDArray[np.uint8], fill: int, rng: random.Random) -> None:
     """Put a picture's border through one side."""
-    tsamplers, share = rng.randrange(4), rng.uniform(0.15, 0.45)
+    turns, share = rng.randrange(4), rng.uniform(0.15, 0.45)
     for plane, level in (luma, fill), (chroma, 128):
-        np.rot90(plane, tsamplers)[: round(share * len(plane))] = level
+        np.rot90(plane, turns)[: round(share * len(plane))] = level
 
 
 class VerifierNetwork(Module):  # type: ignore[misc]
@@ -132,6 +137,9 @@ class VerifierNetwork(Module):  # type: ignore[misc]
         self.pose = torch.nn.Linear(DESCRIPTOR, POSE)
         self.correction.weight.data *= 0.1
         self.pose.weight.data *= 0.1
+        mirroring = torch.from_numpy(np.eye(POSE, dtype=np.float32)[:, MIRRORED_POSE] * MIRRORED_SIGNS)
+        self.register_buffer("mirroring", mirroring, persistent=False)
+        self.register_buffer("pose_weights", torch.tensor(POSE_WEIGHTS), persistent=False)
 
     def load(self, start: FilterBank, grey: Floats, chroma: Floats) -> None:
         """Take over stored filters, with a batch of patches. The read-outs are then learned again."""
@@ -170,25 +178,22 @@ class VerifierNetwork(Module):  # type: ignore[misc]
             pose=read_out(self.pose),
         )
 
-    def loss(self, grey: Floats, chroma: Floats, targets: Floats) -> tuple[Tensor, Floats]:
-        """Also retsamplers how far each score is from its target."""
-        wanted = torch.from_numpy(targets)
+    def loss(self, grey: Tensor, chroma: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """Also returns how far each score is from its target."""
+        wanted = torch.as_tensor(targets)
         rough, sign, oriented, evidence = self(*planes(grey, chroma))
         quality, yaw, odds = wanted[:, 0], wanted[:, 1].nan_to_num() / 90, -evidence[:, VIEWS]
         scoring = functional.binary_cross_entropy_with_logits(odds, quality, reduction="none")
         moves = torch.cat([sign[:, None] * wanted[:, 2:3], wanted[:, 3:6]], 1)
         placing = quality * (self.correction(oriented) - moves).abs().sum(1)
-        views = torch.softmax(-((9 * sign * yaw)[:, None] - torch.arange(VIEWS)).square(), 1)
+        views = (-((9 * sign * yaw)[:, None] - torch.arange(VIEWS, device=yaw.device)).square()).softmax(1)
         yawing = (rough - yaw).abs() + (0.1 * self.yaw(evidence)[:, 0] - sign * yaw).abs()
         yawing = yawing + 0.05 * functional.cross_entropy(evidence[:, :VIEWS], views, reduction="none")
-        pose = torch.where(
-            sign[:, None] < 0,
-            wanted[:, 6:][:, MIRRORED_POSE] * torch.from_numpy(MIRRORED_SIGNS),
-            wanted[:, 6:],
-        )
-        posing = ((self.pose(oriented) - pose.nan_to_num()).abs() * pose.isfinite()) @ POSE_WEIGHTS
+        pose = self.pose(oriented)
+        pose = torch.where(sign[:, None] < 0, pose @ self.mirroring, pose)
+        posing = ((pose - wanted[:, 6:].nan_to_num()).abs() * wanted[:, 6:].isfinite()) @ self.pose_weights
         total = scoring + quality * (0.5 * placing + 0.5 * wanted[:, 1].isfinite() * yawing + posing)
-        return total.mean(), (odds.sigmoid() - quality).abs().detach().numpy()
+        return total.mean(), (odds.sigmoid() - quality).abs().detach()
 
 
 def draw_faces(
@@ -203,31 +208,39 @@ def stack(patches: list[tuple[Floats, Floats, list[float]]]) -> list[Floats]:
 
 
 def tune_verifier(
-    network: VerifierNetwork,
-    places: FaceSampler,
-    proposals: Floats,
-    steps: int,
-    pace: float,
-    saved: Path,
-    held: int = 0,
+    network: VerifierNetwork, places: FaceSampler, proposals: Floats, schedule: Schedule, saved: Path
 ) -> None:
     """`proposals` refers to the photographs of `places`."""
     on_face, weights = proposals[:, FACE] >= 0, shares(places.photos, proposals)
-    likely = 1 / (1 + np.exp(-2 * proposals[:, SCORE]))  # a first guess at the predictions
-    samplers = (
-        HardExampleSampler(proposals[on_face], weights[on_face], 0.08, 1 - likely[on_face]),
-        HardExampleSampler(proposals[~on_face], weights[~on_face], 0.012, likely[~on_face]),
-    )
+    guess = np.abs(on_face - 1 / (1 + np.exp(-2 * proposals[:, SCORE])))
+    errors = torch.tensor([*guess.tolist(), 0], device=DEVICE)  # the last is for faces that are no proposal
+    reported = shared(np.zeros((), np.float32), len(errors))
+    reported[:] = errors.cpu().numpy()
+    samplers: dict[random.Random, list[Iterator[int]]] = {}  # each worker's own
 
-    def loss_at(step: int) -> Tensor:
-        rng, patches = random.Random(f"{saved.stem} {step}"), []
-        for row in samplers[0].draw(FOUND).tolist() + samplers[1].draw(FALSE).tolist():
+    def draw(rng: random.Random) -> list[NDArray[Any]]:
+        if rng not in samplers:
+            kinds = zip((on_face, ~on_face), FLOORS, strict=True)
+            samplers[rng] = [hard_examples(np.flatnonzero(k), weights, reported, floor) for k, floor in kinds]
+        rows, patches = [*islice(samplers[rng][0], FOUND), *islice(samplers[rng][1], FALSE)], []
+        for row in proposals[rows].tolist():
             photo = places.photos[int(row[PHOTO])]
             face = photo.faces[int(row[FACE])] if row[FACE] >= 0 else None
             patches.append(draw_patch(photo, face, row[PLACE], 0.04, rng))
-        loss, errors = network.loss(*stack(patches + draw_faces(places, FRESH, rng)))
-        samplers[0].report(errors[:FOUND])
-        samplers[1].report(errors[FOUND : FOUND + FALSE])
-        return loss
+        grey, chroma, targets = stack(patches + draw_faces(places, FRESH, rng))
+        return [*as_bytes(grey, chroma), targets, np.array(rows + [len(proposals)] * FRESH)]
 
-    tune(network, loss_at, steps, pace, saved, held)
+    def loss() -> Tensor:
+        *batch, rows = buffer.batch(BATCHING)
+        total, latest = network.loss(*batch)
+        errors.scatter_(0, rows, errors[rows].lerp(latest, 0.5))
+        return total
+
+    def between() -> None:
+        buffer.refill(BATCHING)
+        if next(steps) % REPORTED_EVERY == 0:
+            reported[:] = errors.cpu().numpy()
+
+    buffer, steps = ReplayBuffer(draw), count()
+    with buffer.drawing():
+        tune(network, [loss], between, schedule, saved, HELD_STEPS)

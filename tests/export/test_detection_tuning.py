@@ -18,7 +18,7 @@ from edgeface.graphs import store
 from edgeface.kernels.expansion import expand
 from edgeface.training.filters import SHIPPED_FILTERS, Filters
 from export import detector_model
-from export.detection import network
+from export.detection import network, replay
 from export.detection.augmentation import FaceSampler
 from export.detection.corpus import YAW, Source, read_corpus
 from export.detection.lookalikes import write_lookalikes
@@ -28,8 +28,11 @@ from export.detection.proposer import ProposerNetwork, tune_proposer
 from export.detection.quantization import quantize_search
 from export.detection.verifier import VerifierNetwork, draw_faces, draw_patch, stack, tune_verifier
 
-SOURCES = {"people": Source(1, 0.7), "lookalikes": Source(0, 0.3)}
-STEPS = 50
+SOURCES = {"people": Source(1, 0.7, scales=(0.8, 1)), "lookalikes": Source(0, 0.3)}
+
+
+def fifty_steps(done):
+    return np.arange(done, 1, 1 / 50)
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +53,7 @@ def places(work, rgb, reference):
 @pytest.fixture(scope="module")
 def proposer(places, work):
     torch.manual_seed(0)
-    tune_proposer(tuned := ProposerNetwork(), places, STEPS, 1, work / "proposer.pt")
+    tune_proposer(tuned := ProposerNetwork(), places, fifty_steps, work / "proposer.pt")
     return tuned
 
 
@@ -69,13 +72,13 @@ def proposals(places, shipped):
 def test_tuning_the_proposer_lowers_its_loss(proposer, places):
     torch.manual_seed(0)
     batch, tuned = draw_batch(places, 8, 128, random.Random(99)), ProposerNetwork()
-    before = tuned.loss(batch).item()
+    before = tuned.loss(*batch).item()
     tuned.load_state_dict(proposer.state_dict())
-    assert tuned.loss(batch).item() < 0.9 * before
+    assert tuned.loss(*batch).item() < 0.9 * before
 
 
 def test_a_finished_run_resumes_as_it_was(proposer, places, work):
-    tune_proposer(again := ProposerNetwork(), places, STEPS, 1, work / "proposer.pt")
+    tune_proposer(again := ProposerNetwork(), places, fifty_steps, work / "proposer.pt")
     resumed = again.state_dict()
     assert all(torch.equal(values, resumed[name]) for name, values in proposer.state_dict().items())
 
@@ -125,7 +128,7 @@ def test_profiles_are_drawn_more_often_on_request(places):
 def test_the_proposer_becomes_a_scan_that_says_the_same(proposer, places):
     batch, tuned = draw_batch(places, 1, 128, random.Random(0)), proposer.scan(-99)
     with torch.no_grad():
-        descriptors = torch.cat(proposer(*network.planes(batch.grey, batch.chroma)))
+        descriptors = torch.cat(proposer(*network.planes(batch.grey, batch.chroma)), 1)[0]
         odds = proposer.machine(descriptors)[0]
     assert_allclose(cells(tuned.search, batch), descriptors, atol=0.05, rtol=0.01)
     assert_allclose(expand(tuned.stages[0].machine, cells(tuned.search, batch)), odds, atol=0.05)
@@ -137,6 +140,18 @@ def test_quantized_filters_say_about_the_same(proposer, places):
     exact = cells(search, batch)
     assert np.abs(cells(quantized, batch) - exact).mean() < 0.1 * exact.mean()
     assert not quantized.down[0][0].filters.sum(axis=(2, 3)).any()
+
+
+def test_the_buffer_gives_whole_samples_and_replaces_its_oldest(monkeypatch):
+    monkeypatch.setattr(replay, "MEMORY", 20 * 40)
+    buffer = replay.ReplayBuffer(lambda rng: (np.full(3, number := rng.random()), np.full((1, 2), -number)))
+    with buffer.drawing():
+        first, second = buffer.batch(50)
+        assert first.all() and torch.equal(first[::3], -second[:, 0])
+        wanted = buffer.count + buffer.capacity
+        while buffer.count < wanted:
+            buffer.refill(1)
+        assert not torch.isin(buffer.batch(50)[0], first).any()
 
 
 def test_mistakes_are_drawn_and_right_answers_are_not(places):
@@ -156,18 +171,19 @@ def test_proposals_on_turned_pictures_are_placed_in_the_photograph(places, propo
     assert np.abs(on_faces[:, PLACE][:, 3]).mean() < 0.25
 
 
-def test_the_verifier_learns_and_becomes_one_that_says_the_same(places, proposals, work):
+def test_the_verifier_learns_and_becomes_one_that_says_the_same(places, proposals, work, monkeypatch):
+    monkeypatch.setattr("export.detection.verifier.HELD_STEPS", 0)
     torch.manual_seed(0)
     tuned, rng = VerifierNetwork(), random.Random(0)
-    tune_verifier(tuned, places, proposals, STEPS, 1, work / "verifier.pt")
+    tune_verifier(tuned, places, proposals, fifty_steps, work / "verifier.pt")
     drawn = [draw_patch(photo, face, [*face[[0, 1, 3]], 0], 0.1, rng) for photo, face in places.faces * 4]
-    drawn += [draw_patch(photo, None, [128, 128, 90, 0], 0.1, rng) for photo in places.photos * 2]
+    drawn += [draw_patch(photo, None, [100, 100, 70, 0], 0.1, rng) for photo in places.photos * 2]
     grey, chroma, targets = (np.array(part, np.float32) for part in zip(*drawn, strict=True))
     with torch.no_grad():
         rough, _, _, evidence = tuned(*network.planes(grey, chroma))
         torch.manual_seed(0)
         assert tuned.train().loss(grey, chroma, targets)[0] < VerifierNetwork().loss(grey, chroma, targets)[0]
-    tune_verifier(tuned, places, proposals, STEPS, 1, work / "verifier.pt")  # undoes the batch's moments
+    tune_verifier(tuned, places, proposals, fifty_steps, work / "verifier.pt")  # undoes the batch's moments
     parts = tuned.verifier()
     descriptors = features.describe(parts.front_end, Planes(grey[:, None], chroma.transpose(0, 3, 1, 2)))
     predictions = verifier.predict(parts, descriptors, np.zeros((len(grey), 1), np.float32))
@@ -185,9 +201,10 @@ def test_the_script_goes_from_older_filters_to_a_model(
         Image.fromarray(rgb).save(people / f"{number}.jpg", quality=60 + 3 * number)
         rows += [",".join(map(str, [f"{number}.jpg", *face.box, face.yaw])) for face in reference]
     (people / "faces.csv").write_text("\n".join(rows))
-    options = ["--effort", 0.003, "--start", format_2 / "filters.npz"]
+    options = ["--minutes", 0.03, "--pictures", 18, "--start", format_2 / "filters.npz"]
     outputs = ["--filters", tmp_path / "filters.npz", "--model", tmp_path / "model.onnx"]
     monkeypatch.setattr(detector_model, "SOURCES", SOURCES)
+    monkeypatch.setattr(detector_model, "LOOKALIKES", 4)
     monkeypatch.setattr(
         "sys.argv", list(map(str, ["", people.parent, tmp_path / "work", *options, *outputs]))
     )
