@@ -38,6 +38,8 @@ class Verifier:
     )
     sites: tuple[Expansion, ...] = ()  # oriented descriptor -> change of log odds; one for each adaptation
     pose: Linear | None = None  # oriented descriptor -> pose
+    # Oriented descriptor -> more log odds. Principal components drop the weak directions, which this keeps.
+    shortcut: Linear | None = None
 
 
 class Predictions(NamedTuple, Generic[Value]):
@@ -59,12 +61,17 @@ def mirror(side: Linear, order: np.ndarray, descriptors: Floats) -> tuple[Floats
     return np.where(rough < 0, descriptors[:, order], descriptors), rough
 
 
+def _odds(verifier: Verifier, oriented: Floats, votes: Floats, scan_scores: Floats) -> Floats:
+    odds = read_out(verifier.odds, np.hstack([votes, scan_scores]))
+    return odds + read_out(verifier.shortcut, oriented) if verifier.shortcut else odds
+
+
 def predict(verifier: Verifier, descriptors: Floats, scan_scores: Floats) -> Predictions[Floats]:
     oriented, rough = mirror(
         verifier.side, mirror_order(verifier.front_end, verifier.patches.size), descriptors
     )
     votes = evidence(verifier.machine, oriented).astype(np.float32)
-    odds = read_out(verifier.odds, np.hstack([votes, scan_scores]))
+    odds = _odds(verifier, oriented, votes, scan_scores)
     for site in verifier.sites:
         odds += expand(site, oriented)
     sign = np.where(rough < 0, np.float32(-1), np.float32(1))
@@ -84,7 +91,7 @@ def predict_graph(verifier: Verifier, descriptors: Var, scan_scores: Var) -> Tab
 
     def as_oriented(*fields: Floats) -> Predictions[Floats]:
         oriented, votes, scores, yaw, *changes = fields
-        odds = read_out(verifier.odds, np.hstack([votes, scores])) + sum(changes)
+        odds = _odds(verifier, oriented, votes, scores) + sum(changes)
         pose = read_out(verifier.pose, oriented) if verifier.pose else np.zeros((len(odds), POSE), np.float32)
         return Predictions(odds, yaw, read_out(verifier.correction, oriented), pose)
 

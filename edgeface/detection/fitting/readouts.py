@@ -21,6 +21,14 @@ def regress(x: Floats, wanted: Floats, shrinkage: float = 1.0, intercept: bool =
     return Linear(np.atleast_2d(ridge.coef_).T.astype(np.float32), bias.astype(np.float32))
 
 
+def discriminant(x: Floats, scores: Floats, is_face: np.ndarray) -> Floats:
+    """The direction (d, 1) in x (n, d) that best adds to the scan's scores (n, 1), by logistic regression."""
+    spread = np.sqrt(x.var(axis=0).mean()) + 1e-6
+    fit = LogisticRegression(C=0.02, solver="newton-cholesky")
+    fit.fit(np.hstack([(x - x.mean(axis=0)) / spread, scores]).astype(float), is_face)
+    return np.asarray(fit.coef_.T[:-1] / spread, np.float32)
+
+
 def log_odds(x: Floats, is_face: np.ndarray, directions: Floats) -> Linear:
     """Platt scaling of x (n, d) along a few directions (d, k), each of which should speak for a face.
 

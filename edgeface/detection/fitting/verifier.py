@@ -1,13 +1,15 @@
 """Fit the verifier: the fused machine, its read-outs, and the calibration of its scores."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.cluster import MiniBatchKMeans
 
 from edgeface.common.arrays import Floats
-from edgeface.detection.features import mirror_order
+from edgeface.detection.features import FilterBank, mirror_order
 from edgeface.detection.fitting.mining import Samples
-from edgeface.detection.fitting.readouts import log_odds, regress
+from edgeface.detection.fitting.readouts import discriminant, log_odds, regress
 from edgeface.detection.fitting.recipes import VerifierRecipe
 from edgeface.detection.fitting.subgraphs import PatchEncoder
 from edgeface.detection.model import Prototypes
@@ -101,14 +103,25 @@ def fit_verifier(
     votes = evidence(machine, oriented[is_face]).astype(np.float32)
     degrees = fit_yaw(np.hstack([votes, np.abs(rough[is_face])]), yaw, labels[is_face])
 
-    # Neighbouring views split the vote, so a face is scored by the evidence against its being none.
-    directions = np.zeros((NO_FACE + 2, 2), np.float32)
-    directions[NO_FACE, 0], directions[NO_FACE + 1, 1] = -1, 1
-    if len(held_out.yaw) >= MANY_HELD_OUT:  # enough to learn a weight for each view's evidence too
-        directions = np.eye(NO_FACE + 2, dtype=np.float32)
-    votes = evidence(machine, mirror(side, order, held_out.descriptors)[0]).astype(np.float32)
-    odds = log_odds(np.hstack([votes, held_out.scores]), held_out.is_face, directions)
-    return Verifier(patches, front_end, side, machine, odds, degrees, regress(oriented[is_face], moves))
+    unscored = Linear(np.zeros((NO_FACE + 2, 1), np.float32), np.zeros(1, np.float32))
+    verifier = Verifier(
+        patches, front_end, side, machine, unscored, degrees, regress(oriented[is_face], moves)
+    )
+    direction = discriminant(oriented, samples.scores, is_face) if isinstance(front_end, FilterBank) else None
+    return calibrate(verifier, direction, held_out)
+
+
+def calibrate(verifier: Verifier, direction: Floats | None, held_out: Samples) -> Verifier:
+    """Weigh the machine's evidence, the scan's score and the descriptor along `direction`, if given."""
+    order = mirror_order(verifier.front_end, verifier.patches.size)
+    oriented = mirror(verifier.side, order, held_out.descriptors)[0]
+    along = [] if direction is None else [oriented @ direction]
+    signals = np.hstack([evidence(verifier.machine, oriented).astype(np.float32), held_out.scores, *along])
+    # Neighbouring views split the vote, so few samples can weigh only the evidence for no face.
+    first = 0 if len(signals) >= MANY_HELD_OUT else NO_FACE
+    weighed = log_odds(signals, held_out.is_face, np.eye(signals.shape[1], dtype=np.float32)[:, first:])
+    shortcut = None if direction is None else Linear(direction * weighed.weights[-1], np.zeros(1, np.float32))
+    return replace(verifier, odds=Linear(weighed.weights[: NO_FACE + 2], weighed.bias), shortcut=shortcut)
 
 
 def fit_yaw(x: Floats, yaw: Floats, views: NDArray[np.intp]) -> Linear:
