@@ -17,7 +17,7 @@ import numpy as np
 from edgeface.common.extras import needs
 from edgeface.detection import sampling
 from edgeface.detection.features import FilterBank
-from edgeface.detection.fitting.recipes import ScanRecipe
+from edgeface.detection.fitting.recipes import ScanRecipe, VerifierRecipe
 from edgeface.detection.patches import RotatedBoxes
 from edgeface.detection.terms import Linear
 from edgeface.detection.verifier import Verifier, verify
@@ -38,7 +38,7 @@ with needs("tune"):
     from export.detection.tuning import tune_networks
 
 LOOKALIKES, FITTED_PICTURES = 1200, 6000
-KEEP = 0.99, 0.961
+KEEP, COARSE_RISE = (0.99, 0.972), 0.7
 LEAST_PITCHES, CLEAR_YAW = 100, 45  # held-out faces, and degrees up to which a labelled pitch is trusted
 LEAST_QUALITY = 0.6  # of a face for the SVMs, which know no doubt
 
@@ -110,14 +110,22 @@ def main() -> None:
     tuned = with_unbiased_pitch(tuned, [photo for photo in photos if photo.held_out])
     assert isinstance(tuned.front_end, FilterBank)
     filters = Filters(
-        scan.search, tuned.front_end, tuned.patches, scan.stages[0].machine, scan.placement, tuned.pose
+        scan.search,
+        tuned.front_end,
+        tuned.patches,
+        scan.stages[0].machine,
+        scan.placement,
+        tuned.pose,
+        tuned.machine,
+        tuned.correction,
     )
     store.save(filters, arguments.filters)
     pictures = draw_pictures(photos, arguments.pictures, YawEstimator(tuned))
     del photos, fitted
     recipe = Recipe(
         filters=str(arguments.filters),
-        scan=ScanRecipe(tuned=True, keep=KEEP),
+        scan=ScanRecipe(tuned=True, keep=KEEP, coarse_rise=COARSE_RISE),
+        verifier=VerifierRecipe(tuned=True),
         false_alarms_per_megapixel=0.032,
     )
     with all_cores():

@@ -54,12 +54,12 @@ def unverified_graph(proposals: Proposals[Var]) -> Table:
     return Table(affine(fields, *proposals.places, proposals.scores), WIDTHS)
 
 
-def update(before: Candidates, found: Predictions[Floats]) -> Candidates:
-    """By what was predicted of patches that were cut at their boxes."""
+def update(before: Candidates, found: Predictions[Floats], weight: float = 1) -> Candidates:
+    """By what was predicted of patches that were cut at their boxes. Earlier odds count by `weight`."""
     corrected = correct(before.places, found.moves)
     return before._replace(
         boxes=corrected.boxes,
-        odds=before.odds + found.odds,
+        odds=weight * before.odds + found.odds,
         yaw=before.yaw + found.yaw,
         moves=found.moves,
         pose=pose_in_picture(before.places, found.pose),
@@ -77,7 +77,7 @@ class _Lengths(NamedTuple):
     extents: Any  # width times cosine, height times sine, height times cosine, width times sine
 
 
-def update_graph(before: Table, found: Table) -> Table:
+def update_graph(before: Table, found: Table, weight: float = 1) -> Table:
     def shares(found: Predictions[Floats], sizes: Floats) -> _Lengths:
         points = np.hstack([found.moves[:, :2], found.pose[:, 2:]])
         across = points @ np.kron(np.eye(6), [[0, 1], [-1, 0]])
@@ -93,7 +93,7 @@ def update_graph(before: Table, found: Table) -> Table:
         (outer, roll), points = others, np.tile(row.boxes[:, :2], 6) + lengths.along + lengths.across
         return row._replace(
             boxes=np.hstack([points[:, :2], lengths.sizes]),
-            odds=row.odds + found.odds,
+            odds=weight * row.odds + found.odds,
             yaw=row.yaw + found.yaw,
             moves=found.moves,
             pose=np.hstack([np.degrees(found.pose[:, :2] + roll * [0, 1]), points[:, 2:]]),

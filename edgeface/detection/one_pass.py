@@ -18,7 +18,6 @@ from edgeface.detection import pyramid, sampling
 from edgeface.detection.exposure import Exposure, adjust, adjust_graph
 from edgeface.detection.features import (
     Layer,
-    Luma,
     Value,
     as_bytes_graph,
     filter_maps,
@@ -209,13 +208,9 @@ class SampledSearch(OnePassSearch):
         logs = log_table(self.knee, self.log_step)[source.tones] * np.float32(self.log_step)
 
         def inputs(scale: np.float32) -> tuple[Sequence[Layer], Floats, Floats]:
-            level = sampling.level(source, scale)
-            y, x = (
-                np.arange(0, side, stride, dtype=np.float32) + np.float32(stride / 2)
-                for side in level.shape[2:]
-            )
-            chroma = sampling.chroma(source, sampling.hold(source, x / scale, y[:, None] / scale))
-            return self.down[0], sampling.tone(logs, level), chroma.reshape(1, 2, len(y), len(x))
+            level, chroma = sampling.level(source, scale, stride)
+            assert chroma is not None
+            return self.down[0], sampling.tone(logs, level), chroma
 
         return Levels(source, [], np.asarray, inputs)
 
@@ -223,18 +218,9 @@ class SampledSearch(OnePassSearch):
         source, stride = adjust_graph(self.exposure, sampling.sampler_graph(picture)), self.chroma_stride
 
         def inputs(scale: Var) -> tuple[Sequence[Layer], Var, Var]:
-            scale = op.squeeze(scale, op.const([0]))
-            sides = [sampling.level_side_graph(side, scale) for side in source.sides]
-            x, y = (
-                op.div(op.range(floats(stride / 2), op.add(side, floats(stride / 2)), floats(stride)), scale)
-                for side in sides
-            )
-            chroma = sampling.chroma_graph(
-                source, sampling.hold_graph(source, x, op.unsqueeze(y, op.const([1])))
-            )
-            chroma = op.reshape(chroma, op.concat([op.const([1, 2]), op.shape(y), op.const([-1])], axis=0))
-            luma = Luma(sampling.level_graph(source, scale, sides), source.tones, chroma)
-            return *space_to_depth_graph(self.down[0], luma, self.knee, self.log_step), chroma
+            level = sampling.level_graph(source, op.squeeze(scale, op.const([0])), stride)
+            assert level.chroma is not None
+            return *space_to_depth_graph(self.down[0], level, self.knee, self.log_step), level.chroma
 
         return Levels(source, [], op.identity, inputs)
 

@@ -27,10 +27,11 @@ class Refinement:
     doubt: tuple[float, float]  # the least and the most log odds; a surer face is refined only past a limit:
     yaw_limit: float  # degrees, from which a yaw depends much on how the patch was cut
     move_limit: float  # of the first correction's shift and log height
+    first_weight: float = 1.0  # of the first patch's odds to the second's, which is cut better
 
 
 # What new models with filters get; a stored one states its own.
-REFINEMENT = Refinement(doubt=(-1.5, 5.0), yaw_limit=55.0, move_limit=0.2)
+REFINEMENT = Refinement(doubt=(-1.0, 4.0), yaw_limit=55.0, move_limit=0.3, first_weight=0.4)
 
 
 def _excesses(refinement: Refinement, found: Candidates) -> Floats:
@@ -53,8 +54,10 @@ def uncertain_graph(refinement: Refinement, found: Table) -> Var:
     return op.and_(op.greater(excess, floats(0)), op.greater(odds, floats(refinement.doubt[0])))
 
 
-def _averaged(sums: Candidates, patches: int) -> Candidates:
-    return sums._replace(odds=sums.odds / patches, yaw=sums.yaw / patches)
+def _averaged(refinement: Refinement, sums: Candidates, patches: int) -> Candidates:
+    return sums._replace(
+        odds=sums.odds / (1 + (patches - 1) * refinement.first_weight), yaw=sums.yaw / patches
+    )
 
 
 def refine(
@@ -63,8 +66,10 @@ def refine(
     """Verify proposals, and keep one a face. For a search whose planes are the picture itself."""
     settled = waiting.take([])
     for patches in 1, 2:
-        sums = update(waiting, judge(verifier, planes, waiting.places, waiting.scores))
-        found = choose(settled.join(_averaged(sums, patches)), overlap)
+        sums = update(
+            waiting, judge(verifier, planes, waiting.places, waiting.scores), refinement.first_weight
+        )
+        found = choose(settled.join(_averaged(refinement, sums, patches)), overlap)
         needed = uncertain(refinement, found)
         waiting, settled = found.take(needed), found.take(~needed)
     return found
@@ -75,14 +80,14 @@ def refine_graph(
 ) -> Table:
     """A loop holds the verifier once, and runs only while a row waits: operators cost time even on none."""
     ones = Candidates._make(map(np.ones, WIDTHS))
-    shares = floats([np.hstack(_averaged(ones, patches)) for patches in (1, 2)])
+    shares = floats([np.hstack(_averaged(refinement, ones, patches)) for patches in (1, 2)])
 
     def some(rows: Var) -> Var:
         return op.cast(op.shape(rows, end=1), to=np.bool_)
 
     def look(number: Var, _: Var, rows: Var, settled: Var, __: Var) -> Sequence[Var]:
         before = waiting.holding(rows)
-        sums = update_graph(before, judge_graph(verifier, planes, before, stages))
+        sums = update_graph(before, judge_graph(verifier, planes, before, stages), refinement.first_weight)
         every = op.concat([settled, op.mul(sums.matrix, op.gather(shares, number))], axis=0)
         found = choose_graph(waiting.holding(every), overlap)
         needed = uncertain_graph(refinement, found)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from spox import Var
 
 from edgeface.common.arrays import Floats
-from edgeface.detection.features import TONE_STEP, Planes
+from edgeface.detection.features import TONE_STEP, Luma, Planes, channels_first
 from edgeface.detection.terms import floats, given_or, ints, to_int64
 from edgeface.graphs import quantization
 from edgeface.graphs.opset import op
@@ -157,23 +157,20 @@ def pixels_graph(source: Sampler[Var], points: Points[Var]) -> Var:
     return read_graph(source, _offsets_graph(points, source.strides))
 
 
+def _has_planes(source: Sampler[NDArray[Any]]) -> bool:
+    return source.chroma is not None and len(source.channels) == 1
+
+
 def chroma(source: Sampler[NDArray[Any]], points: Points[NDArray[Any]]) -> Floats:
     """Cb and Cr (2, n) around zero."""
-    if source.chroma is None or len(source.channels) > 1:
+    if not _has_planes(source):
         return np.asarray(source.to_chroma @ read(source, _offsets(points, source.strides)), np.float32)
+    assert source.chroma is not None
     rows, columns = source.chroma.shape[1:]
     x, y = (
         at * (np.float32(n) / side) for at, n, side in zip(points, (columns, rows), source.sides, strict=True)
     )
     return np.asarray(source.chroma.reshape(2, -1)[:, _offsets((x, y), (1, columns))] - np.float32(NEUTRAL))
-
-
-def chroma_graph(source: Sampler[Var], points: Points[Var]) -> Var:
-    def from_pixels() -> Var:
-        offsets = op.reshape(_offsets_graph(points, source.strides), op.const([1, -1]))
-        return op.matmul(source.to_chroma, read_graph(source, offsets))
-
-    return planes_or_graph(source, lambda planes: from_planes_graph(source, planes, points), from_pixels)
 
 
 def planes_or_graph(
@@ -206,16 +203,29 @@ def tone(tones: NDArray[Any], levels: Floats) -> NDArray[Any]:
     return np.asarray(tones[(levels + np.float32(0.5)).astype(np.int32)])
 
 
-def level(source: Sampler[NDArray[Any]], scale: np.float32) -> Floats:
-    """The luma (1, 1, rows, columns) at a scale, with even sides. Each pixel is the mean of four."""
+def level(source: Sampler[NDArray[Any]], scale: np.float32, stride: int) -> Planes[Floats]:
+    """The picture at a scale, with even sides. Each luma is the mean of four pixels.
+
+    The chroma has a value for every `stride` of them. A colour image's comes from pixels that the luma read.
+    """
     columns, rows = (_quarter_points(side, scale) for side in source.sides)
     lines = mean_of_bytes(*source.flat.reshape(-1, int(source.strides[1]))[rows]).T
     picked = lines[columns[:, None] * source.strides[0] + source.channels].astype(np.float32)
-    return np.asarray(np.tensordot(source.to_luma[0] / 2, picked.sum(axis=0), 1).T[None, None], np.float32)
+    grey = np.tensordot(source.to_luma[0] / 2, picked.sum(axis=0), 1).T
+    if _has_planes(source):
+        x, y = (
+            np.arange(0, side, stride, dtype=np.float32) + np.float32(stride / 2) for side in grey.T.shape
+        )
+        colour = chroma(source, hold(source, x / scale, y[:, None] / scale)).reshape(2, len(y), len(x))
+    else:
+        middles = slice(stride // 2 - 1, None, stride)
+        colour = np.tensordot(source.to_chroma, picked[1, :, middles, middles], 1).swapaxes(1, 2)
+    return Planes(np.asarray(grey[None, None], np.float32), colour[None])
 
 
-def level_graph(source: Sampler[Var], scale: Var, sides: Sequence[Var]) -> Var:
-    """(1, columns, rows): whole rows are quick to copy, so columns are picked after transposing."""
+def level_graph(source: Sampler[Var], scale: Var, stride: int) -> Luma:
+    """Whole rows are quick to copy, so columns are picked after transposing."""
+    sides = [_even_graph(op.mul(side, scale)) for side in source.sides]
     columns, rows = (_quarter_points_graph(side, scale) for side in sides)
     shape = to_int64(op.max([op.mul(source.strides[1], ints([-1, 1])), ints(-1)]))
     halves = op.split(rows, num_outputs=2)
@@ -226,12 +236,29 @@ def level_graph(source: Sampler[Var], scale: Var, sides: Sequence[Var]) -> Var:
 
     starts = op.mul(op.unsqueeze(columns, op.const([1])), source.strides[0])
     lines_last = op.transpose(_of_bytes_graph(source, lines), perm=[2, 0, 1])
-    picked = op.gather(lines_last, op.add(starts, source.channels))
+    picked = op.gather(lines_last, op.add(starts, source.channels))  # (2, k, columns, 1, rows)
     weights = op.mul(op.concat([source.to_luma] * 2, axis=1), floats(0.5))
-    means = op.matmul(
-        weights, op.cast(op.flatten(picked, axis=2), to=np.float32)
-    )  # of (2, k, columns, 1, rows)
-    return op.reshape(means, op.gather(op.shape(picked), op.const([3, 2, 4])))
+    means = op.matmul(weights, op.cast(op.flatten(picked, axis=2), to=np.float32))
+
+    def from_planes(planes: Var) -> Var:
+        x, y = (
+            op.div(op.range(floats(stride / 2), op.add(side, floats(stride / 2)), floats(stride)), scale)
+            for side in sides
+        )
+        found = from_planes_graph(source, planes, hold_graph(source, x, op.unsqueeze(y, op.const([1]))))
+        return op.reshape(
+            op.transpose(found), op.concat([op.const([1]), op.shape(y), op.const([-1, 2])], axis=0)
+        )
+
+    def from_pixels() -> Var:
+        first = stride // 2 - 1
+        bounds = [1, first, first], [2**31] * 3, [0, 2, 4], [1, stride, stride]
+        some = op.transpose(op.slice(picked, *map(op.const, bounds)), perm=[0, 3, 4, 2, 1])
+        some = op.cast(op.squeeze(some, op.const([0])), to=np.float32)
+        return op.matmul(some, op.transpose(source.to_chroma))
+
+    colour = channels_first(planes_or_graph(source, from_planes, from_pixels))
+    return Luma(op.reshape(means, op.gather(op.shape(picked), op.const([3, 2, 4]))), source.tones, colour)
 
 
 _QUARTERS = np.array([[0.25], [0.75]], np.float32)
@@ -242,9 +269,8 @@ def _quarter_points(side: NDArray[Any], scale: np.float32) -> NDArray[np.int32]:
     return ((np.arange(int(side * scale) // 2 * 2, dtype=np.float32) + _QUARTERS) / scale).astype(np.int32)
 
 
-def level_side_graph(side: Var, scale: Var) -> Var:
-    exact = op.mul(side, scale)
-    return op.sub(exact, op.mod(exact, floats(2), fmod=1))
+def _even_graph(side: Var) -> Var:
+    return op.sub(side, op.mod(side, floats(2), fmod=1))
 
 
 def _quarter_points_graph(side: Var, scale: Var) -> Var:

@@ -9,6 +9,7 @@ from edgeface.detection.patches import PatchSampler
 from edgeface.detection.scan import Search
 from edgeface.detection.terms import Linear
 from edgeface.graphs.parts import Stored
+from edgeface.kernels.evidence import FusedMachine
 from edgeface.kernels.expansion import Expansion
 
 SHIPPED_FILTERS = Path(__file__).parent / "recipes" / "filters.npz"
@@ -23,3 +24,5 @@ class Filters:
     reduced_set: Expansion | None = None  # what the search's filters were tuned through
     placement: Linear | None = None  # tuned beside it
     pose: Linear | None = None  # tuned beside the verifier's filters
+    machine: FusedMachine | None = None  # what those were tuned through
+    correction: Linear | None = None  # tuned beside it

@@ -12,7 +12,7 @@ from edgeface.detection.features import FLAT, GreyPixels
 from edgeface.detection.fitting.mining import Samples, mine, scanned_megapixels
 from edgeface.detection.fitting.scan import WINDOWS_PER_FACE, fit_scan, keep_stages, loosen, sample_windows
 from edgeface.detection.fitting.subgraphs import PatchEncoder, compile_proposals, compile_windows
-from edgeface.detection.fitting.verifier import default_threshold, fit_verifier, prototypes_of
+from edgeface.detection.fitting.verifier import default_threshold, fit_verifier, keep_read_outs, prototypes_of
 from edgeface.detection.model import Model
 from edgeface.detection.one_pass import SampledSearch
 from edgeface.detection.patches import SampledPatches, UprightPatches
@@ -50,6 +50,8 @@ def train(pictures: Sequence[Picture], recipe: Recipe, output: Path) -> Model:
     filters = store.load(Filters, filters_path)
     if recipe.scan.tuned and not (filters.reduced_set and filters.placement):
         raise SettingError(f"scan.tuned is set, but {filters_path} holds no tuned reduced set")
+    if recipe.verifier.tuned and not (filters.machine and filters.correction):
+        raise SettingError(f"verifier.tuned is set, but {filters_path} holds no tuned machine")
     drawn = draw_pictures(with_split(pictures), recipe.max_pictures, recipe.max_megapixels, recipe.seed)
     pictures = with_yaw(without_unlabelled(drawn)[0])
     settings = recipe.to_json().encode(), filters_path.read_bytes()
@@ -169,11 +171,16 @@ class _Run:
             fit = partial(fit_verifier, view, samples, held_out, verifier, recipe.verifier, recipe.seed)
             verifier = self.checkpoints.step(f"fused machine {number}", Verifier, fit)
         assert verifier is not None
+        if recipe.verifier.tuned and self.filters.machine and self.filters.correction:
+            verifier = keep_read_outs(
+                verifier, self.filters.machine, self.filters.correction, samples, held_out
+            )
         megapixels = held_variants * sum(map(scanned_megapixels, self.held_out))
         threshold = default_threshold(verifier, held_out, recipe.false_alarms_per_megapixel * megapixels)
         prototypes = prototypes_of(verifier, samples, recipe.seed)
         rescoring = (REFINEMENT if sampled else RESCORING) if tuned else None
         verifier = replace(verifier, pose=self.filters.pose if tuned else None)
+        scan = replace(scan, coarse_rise=recipe.scan.coarse_rise)
         return Model(scan, verifier, rescoring, REPORTING, threshold, prototypes, recipe.to_json())
 
 

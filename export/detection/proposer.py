@@ -38,13 +38,12 @@ from export.detection.replay import BATCHING, ReplayBuffer
 NOMINAL_STRIDES = 3.0  # a cell's face is this many strides high, until its placement says otherwise
 DESCRIPTOR, VECTORS, GAMMA = 32, 32, 0.03
 SIZES = Sizes(
-    smallest_face=9.0,
+    smallest_face=9.5,
     largest_face=220.0,
     max_enlargement=2.0,
     frame_filling=1.2,
     default_min_share=1 / 80,
     default_min_range=(18.0, 56.0),
-    grown_face=12.0,
     thumbnail_min=(1 / 10, 12.0),
 )
 SHAPES = Shapes(aspect=0.76, overlap=0.45, most_roll=70.0)

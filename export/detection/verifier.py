@@ -3,7 +3,6 @@
 import math
 import random
 from collections.abc import Iterator
-from functools import partial
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
@@ -135,7 +134,7 @@ class VerifierNetwork(Module):  # type: ignore[misc]
         self.projections = Kernels(VIEWS, DESCRIPTOR, 32, 24, gamma=0.01, gain=4)
         self.classifiers = Kernels(VIEWS, 24, 32, VIEWS + 1, gamma=0.03, gain=2)
         self.yaw, self.correction = torch.nn.Linear(VIEWS + 1, 1), torch.nn.Linear(DESCRIPTOR, 4)
-        self.pose, self.score = torch.nn.Linear(DESCRIPTOR, POSE), torch.nn.Linear(DESCRIPTOR, 1)
+        self.pose = torch.nn.Linear(DESCRIPTOR, POSE)
         self.correction.weight.data *= 0.1
         self.pose.weight.data *= 0.1
         mirroring = torch.from_numpy(np.eye(POSE, dtype=np.float32)[:, MIRRORED_POSE] * MIRRORED_SIGNS)
@@ -163,19 +162,20 @@ class VerifierNetwork(Module):  # type: ignore[misc]
         )
 
     def verifier(self) -> Verifier:
-        """With the differentiable machine for the yaw, and scores from the linear read-out alone."""
+        """With the differentiable machine, and scores that leave out the scan's."""
         side = 27 * self.side.weight.detach().numpy().T
+        odds = np.zeros((VIEWS + 2, 1), np.float32)
+        odds[VIEWS] = -1
         yaw = read_out(self.yaw)
         return Verifier(
             SampledPatches(SIZE, CONTEXT, chroma_margin=2),
             FilterBank(tuple(each.layer() for each in self.layers), KNEE),
             Linear(np.vstack([side, -side]), np.zeros(1, np.float32)),
             FusedMachine(self.projections.expansions(), self.classifiers.expansions()),
-            Linear(np.zeros((VIEWS + 2, 1), np.float32), np.zeros(1, np.float32)),
+            Linear(odds, np.zeros(1, np.float32)),
             Linear(np.vstack([9 * yaw.weights, [[0]]]), 9 * yaw.bias),
             read_out(self.correction),
             pose=read_out(self.pose),
-            shortcut=read_out(self.score),
         )
 
     def loss(self, grey: Tensor, chroma: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
@@ -183,8 +183,7 @@ class VerifierNetwork(Module):  # type: ignore[misc]
         wanted = torch.as_tensor(targets)
         rough, sign, oriented, evidence = self(*planes(grey, chroma))
         quality, yaw, odds = wanted[:, 0], wanted[:, 1].nan_to_num() / 90, -evidence[:, VIEWS]
-        entropy = partial(functional.binary_cross_entropy_with_logits, target=quality, reduction="none")
-        scoring = (entropy(odds) + entropy(self.score(oriented)[:, 0])) / 2
+        scoring = functional.binary_cross_entropy_with_logits(odds, quality, reduction="none")
         moves = torch.cat([sign[:, None] * wanted[:, 2:3], wanted[:, 3:6]], 1)
         placing = quality * (self.correction(oriented) - moves).abs().sum(1)
         views = (-((9 * sign * yaw)[:, None] - torch.arange(VIEWS, device=yaw.device)).square()).softmax(1)

@@ -180,8 +180,7 @@ def test_the_verifier_learns_and_becomes_one_that_says_the_same(places, proposal
     drawn += [draw_patch(photo, None, [100, 100, 70, 0], 0.1, rng) for photo in places.photos * 2]
     grey, chroma, targets = (np.array(part, np.float32) for part in zip(*drawn, strict=True))
     with torch.no_grad():
-        rough, _, oriented, _ = tuned(*network.planes(grey, chroma))
-        odds = tuned.score(oriented)
+        rough, _, _, evidence = tuned(*network.planes(grey, chroma))
         torch.manual_seed(0)
         assert tuned.train().loss(grey, chroma, targets)[0] < VerifierNetwork().loss(grey, chroma, targets)[0]
     tune_verifier(tuned, places, proposals, fifty_steps, work / "verifier.pt")  # undoes the batch's moments
@@ -189,7 +188,7 @@ def test_the_verifier_learns_and_becomes_one_that_says_the_same(places, proposal
     descriptors = features.describe(parts.front_end, Planes(grey[:, None], chroma.transpose(0, 3, 1, 2)))
     predictions = verifier.predict(parts, descriptors, np.zeros((len(grey), 1), np.float32))
     sure = (rough.abs() >= rough.abs().median()).numpy()  # of the side that it looks to
-    assert_allclose(predictions.odds[sure], odds[sure], atol=0.3)
+    assert_allclose(predictions.odds[sure, 0], -evidence[sure, -1], atol=0.3)
 
 
 def test_the_script_goes_from_older_filters_to_a_model(

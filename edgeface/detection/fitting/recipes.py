@@ -17,6 +17,7 @@ class ScanRecipe:
     samples: int = 12_000
     rounds: int = 1
     tuned: bool = False
+    coarse_rise: float = 0.0
 
     def __post_init__(self) -> None:
         if not self.vectors or any(first >= second for first, second in pairwise(self.vectors)):
@@ -27,6 +28,7 @@ class ScanRecipe:
         require_range(self, 0.1, 1, "keep")
         require_range(self, 1e-3, 1e3, "penalty", "gamma_factor")
         require_range(self, 100, 40_000, "samples")
+        require_range(self, 0, 10, "coarse_rise")
         require_range(self, 0, 20, "rounds")
 
 
@@ -49,6 +51,7 @@ class VerifierRecipe:
     non_faces: int = 6000
     tuning_steps: int = 40
     rounds: int = 1
+    tuned: bool = False
 
     def __post_init__(self) -> None:
         require_range(self, 1e-6, 1e3, "gamma_factor", "poly_gamma", "penalty", "svm_gamma_factor")
@@ -59,6 +62,8 @@ class VerifierRecipe:
         require_range(self, 0, 0.9, "background_share")
         require_range(self, 0, 1024, "kpca_vectors", "svm_vectors", "tuning_steps")
         require_range(self, 10, 50_000, "non_faces")
+        if self.tuned and self.front_end != "filters":
+            raise SettingError('tuned needs front_end = "filters"')
         if self.kernel == "poly" and self.poly_coef0 < 0 and self.kpca_vectors:
             raise SettingError("kernel is indefinite with a negative poly_coef0, so kpca_vectors must be 0")
         require_range(self, 0, 20, "rounds")

@@ -16,14 +16,13 @@ from edgeface.detection.model import Prototypes
 from edgeface.detection.terms import Linear, read_out
 from edgeface.detection.verifier import Verifier, mirror, predict
 from edgeface.kernels import FusedKernelClassifier, ReducedKernelPCA
-from edgeface.kernels.evidence import evidence
+from edgeface.kernels.evidence import FusedMachine, evidence
 from edgeface.kernels.inputs import round_to_float16
 
 VIEWS = 10  # 0, 10, ... 90 degrees
 NO_FACE = VIEWS
 HARD_FACES, HARD_OTHERS = 0.2, 0.5  # the share of each class that the last machine's worst mistakes take
 BEND, SLOPES = 30, np.arange(1, 1.42, 0.05)  # degrees past which the yaw read-out steepens, and by how much
-MANY_HELD_OUT = 10_000  # proposals
 THRESHOLD_RANGE = (0.5, 0.99)
 FACE_PROTOTYPES, OTHER_PROTOTYPES = 1000, 300
 LEAST_MEMBERS = 5  # of a prototype, so that it is no one sample
@@ -111,15 +110,28 @@ def fit_verifier(
     return calibrate(verifier, direction, held_out)
 
 
+def keep_read_outs(
+    verifier: Verifier, tuned: FusedMachine, correction: Linear, samples: Samples, held_out: Samples
+) -> Verifier:
+    """The shortcut imitates the machine that the filters were tuned through, which saw doubtful faces."""
+    oriented = _oriented(verifier, samples)
+    direction = regress(oriented, -evidence(tuned, oriented)[:, NO_FACE:].astype(np.float32)).weights
+    return calibrate(replace(verifier, correction=correction), direction, held_out)
+
+
+def _oriented(verifier: Verifier, samples: Samples) -> Floats:
+    return mirror(
+        verifier.side, mirror_order(verifier.front_end, verifier.patches.size), samples.descriptors
+    )[0]
+
+
 def calibrate(verifier: Verifier, direction: Floats | None, held_out: Samples) -> Verifier:
     """Weigh the machine's evidence, the scan's score and the descriptor along `direction`, if given."""
-    order = mirror_order(verifier.front_end, verifier.patches.size)
-    oriented = mirror(verifier.side, order, held_out.descriptors)[0]
+    oriented = _oriented(verifier, held_out)
     along = [] if direction is None else [oriented @ direction]
     signals = np.hstack([evidence(verifier.machine, oriented).astype(np.float32), held_out.scores, *along])
-    # Neighbouring views split the vote, so few samples can weigh only the evidence for no face.
-    first = 0 if len(signals) >= MANY_HELD_OUT else NO_FACE
-    weighed = log_odds(signals, held_out.is_face, np.eye(signals.shape[1], dtype=np.float32)[:, first:])
+    # Neighbouring views split the vote, so a face is scored by the evidence against its being none.
+    weighed = log_odds(signals, held_out.is_face, np.eye(signals.shape[1], dtype=np.float32)[:, NO_FACE:])
     shortcut = None if direction is None else Linear(direction * weighed.weights[-1], np.zeros(1, np.float32))
     return replace(verifier, odds=Linear(weighed.weights[: NO_FACE + 2], weighed.bias), shortcut=shortcut)
 
@@ -146,9 +158,7 @@ def default_threshold(verifier: Verifier, held_out: Samples, false_alarms: float
 
 def cluster_means(verifier: Verifier, samples: Samples, count: int, seed: int) -> Floats:
     """About `count` means of oriented descriptors, each of several samples."""
-    oriented = mirror(
-        verifier.side, mirror_order(verifier.front_end, verifier.patches.size), samples.descriptors
-    )[0].astype(float)
+    oriented = _oriented(verifier, samples).astype(float)
     clusters = max(1, min(count, len(oriented) // (2 * LEAST_MEMBERS)))
     members = MiniBatchKMeans(clusters, n_init=1, batch_size=4096, random_state=seed).fit_predict(oriented)
     large = np.flatnonzero(np.bincount(members) >= min(LEAST_MEMBERS, len(oriented)))
