@@ -38,7 +38,7 @@ with needs("tune"):
     from export.detection.tuning import tune_networks
 
 LOOKALIKES, FITTED_PICTURES = 1200, 6000
-KEEP, COARSE_RISE = (0.99, 0.972), 0.7
+KEEP, COARSE_RISE = (0.99, 0.97), 0.5
 LEAST_PITCHES, CLEAR_YAW = 100, 45  # held-out faces, and degrees up to which a labelled pitch is trusted
 LEAST_QUALITY = 0.6  # of a face for the SVMs, which know no doubt
 

@@ -38,7 +38,7 @@ _PATH = click.Path(path_type=Path, readable=False)  # an unreadable file must no
     "--min-size",
     metavar="PX",
     type=float,
-    help="Smallest face height. Default: 1/80 of the shorter side, from 18 (in thumbnails 12) to 56.",
+    help="Smallest face height. Default: 1/80 of the shorter side, from 17 (in thumbnails 12) to 56.",
 )
 @click.option("--max-size", metavar="PX", type=float, help="Largest face height.")
 @click.option("--threshold", metavar="T", type=float, help="Lowest score, 0 to 1. Default: the model's.")

@@ -38,15 +38,15 @@ from export.detection.replay import BATCHING, ReplayBuffer
 NOMINAL_STRIDES = 3.0  # a cell's face is this many strides high, until its placement says otherwise
 DESCRIPTOR, VECTORS, GAMMA = 32, 32, 0.03
 SIZES = Sizes(
-    smallest_face=9.5,
+    smallest_face=8.92,  # at 9, a 640x480 frame would need another column of cells in every map
     largest_face=220.0,
     max_enlargement=2.0,
     frame_filling=1.2,
     default_min_share=1 / 80,
-    default_min_range=(18.0, 56.0),
+    default_min_range=(17.0, 56.0),
     thumbnail_min=(1 / 10, 12.0),
 )
-SHAPES = Shapes(aspect=0.76, overlap=0.45, most_roll=70.0)
+SHAPES = Shapes(aspect=0.76, overlap=0.4, most_roll=70.0)
 EXPOSURE = Exposure(faint=48.0, least_mean=48.0, most_gain=4.5, noise=(2.5, 6.0), shares=(0.12, 0.2))
 LEVEL_STEP, HANDOVER = 8, 0.9
 HALVING = (3, 2, 1)
