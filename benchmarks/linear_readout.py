@@ -56,7 +56,7 @@ def with_linear_readout(model: Model, pictures: list[Picture], variants: int) ->
     machine = FusedMachine(*((Expansion(linear, vectors, same, np.zeros(2)),) for vectors in (weights, same)))
     score = Linear(np.array([[1], [0], odds.coef_[:, -1]], np.float32), odds.intercept_.astype(np.float32))
     degrees = Linear(np.array([[0], [1], [0]], np.float32), yaw.bias)
-    return replace(model, verifier=replace(verifier, machine=machine, odds=score, yaw=degrees, shortcut=None))
+    return replace(model, verifier=replace(verifier, machine=machine, odds=score, yaw=degrees, emphasis=None))
 
 
 def main() -> None:

@@ -38,7 +38,7 @@ with needs("tune"):
     from export.detection.tuning import tune_networks
 
 LOOKALIKES, FITTED_PICTURES = 1200, 6000
-KEEP, COARSE_RISE = (0.99, 0.97), 0.5
+KEEP = 0.99, 0.97
 LEAST_PITCHES, CLEAR_YAW = 100, 45  # held-out faces, and degrees up to which a labelled pitch is trusted
 LEAST_QUALITY = 0.6  # of a face for the SVMs, which know no doubt
 
@@ -124,7 +124,7 @@ def main() -> None:
     del photos, fitted
     recipe = Recipe(
         filters=str(arguments.filters),
-        scan=ScanRecipe(tuned=True, keep=KEEP, coarse_rise=COARSE_RISE),
+        scan=ScanRecipe(tuned=True, keep=KEEP),
         verifier=VerifierRecipe(tuned=True),
         false_alarms_per_megapixel=0.032,
     )

@@ -50,8 +50,6 @@ def first_scale(sizes: Sizes, min_size: float) -> np.float32:
 
 
 def first_scale_graph(sizes: Sizes, min_size: Var) -> Var:
-    if not sizes.grown_face:
-        return op.div(floats([sizes.smallest_face]), min_size)
     slope, offset, bounds = _growth(sizes)
     return op.div(
         op.clip(op.add(op.mul(min_size, floats([slope])), floats(offset)), *map(floats, bounds)), min_size

@@ -38,8 +38,9 @@ class Verifier:
     )
     sites: tuple[Expansion, ...] = ()  # oriented descriptor -> change of log odds; one for each adaptation
     pose: Linear | None = None  # oriented descriptor -> pose
-    # Oriented descriptor -> more log odds. Principal components drop the weak directions, which this keeps.
-    shortcut: Linear | None = None
+    # Oriented descriptor -> one more input of the machine: the direction that best tells faces from the rest,
+    # enlarged. Its own variance is small, so principal components would drop it.
+    emphasis: Linear | None = None
 
 
 class Predictions(NamedTuple, Generic[Value]):
@@ -61,17 +62,16 @@ def mirror(side: Linear, order: np.ndarray, descriptors: Floats) -> tuple[Floats
     return np.where(rough < 0, descriptors[:, order], descriptors), rough
 
 
-def _odds(verifier: Verifier, oriented: Floats, votes: Floats, scan_scores: Floats) -> Floats:
-    odds = read_out(verifier.odds, np.hstack([votes, scan_scores]))
-    return odds + read_out(verifier.shortcut, oriented) if verifier.shortcut else odds
+def emphasised(emphasis: Linear | None, oriented: Floats) -> Floats:
+    return np.hstack([oriented, read_out(emphasis, oriented)]) if emphasis else oriented
 
 
 def predict(verifier: Verifier, descriptors: Floats, scan_scores: Floats) -> Predictions[Floats]:
     oriented, rough = mirror(
         verifier.side, mirror_order(verifier.front_end, verifier.patches.size), descriptors
     )
-    votes = evidence(verifier.machine, oriented).astype(np.float32)
-    odds = _odds(verifier, oriented, votes, scan_scores)
+    votes = evidence(verifier.machine, emphasised(verifier.emphasis, oriented)).astype(np.float32)
+    odds = read_out(verifier.odds, np.hstack([votes, scan_scores]))
     for site in verifier.sites:
         odds += expand(site, oriented)
     sign = np.where(rough < 0, np.float32(-1), np.float32(1))
@@ -91,7 +91,7 @@ def predict_graph(verifier: Verifier, descriptors: Var, scan_scores: Var) -> Tab
 
     def as_oriented(*fields: Floats) -> Predictions[Floats]:
         oriented, votes, scores, yaw, *changes = fields
-        odds = _odds(verifier, oriented, votes, scores) + sum(changes)
+        odds = read_out(verifier.odds, np.hstack([votes, scores])) + sum(changes)
         pose = read_out(verifier.pose, oriented) if verifier.pose else np.zeros((len(odds), POSE), np.float32)
         return Predictions(odds, yaw, read_out(verifier.correction, oriented), pose)
 
@@ -104,7 +104,12 @@ def predict_graph(verifier: Verifier, descriptors: Var, scan_scores: Var) -> Tab
     rough = read_out_graph(verifier.side, descriptors)
     mirrored, order = op.less(rough, floats(0)), mirror_order(verifier.front_end, verifier.patches.size)
     oriented = op.where(mirrored, op.gather(descriptors, op.const(order), axis=1), descriptors)
-    votes = Table(evidence_graph(verifier.machine, oriented), len(verifier.odds.weights) - 1)
+    given = (
+        op.concat([oriented, read_out_graph(verifier.emphasis, oriented)], axis=1)
+        if verifier.emphasis
+        else oriented
+    )
+    votes = Table(evidence_graph(verifier.machine, given), len(verifier.odds.weights) - 1)
     yaw = op.reduce_max(affine(yaw_lines, votes, op.abs(rough)), op.const([1]))
     yaw = op.clip(yaw, floats(0), floats(90))
     changes = (expand_graph(site, oriented) for site in verifier.sites)

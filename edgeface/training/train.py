@@ -12,7 +12,7 @@ from edgeface.detection.features import FLAT, GreyPixels
 from edgeface.detection.fitting.mining import Samples, mine, scanned_megapixels
 from edgeface.detection.fitting.scan import WINDOWS_PER_FACE, fit_scan, keep_stages, loosen, sample_windows
 from edgeface.detection.fitting.subgraphs import PatchEncoder, compile_proposals, compile_windows
-from edgeface.detection.fitting.verifier import default_threshold, fit_verifier, keep_read_outs, prototypes_of
+from edgeface.detection.fitting.verifier import default_threshold, fit_verifier, prototypes_of
 from edgeface.detection.model import Model
 from edgeface.detection.one_pass import SampledSearch
 from edgeface.detection.patches import SampledPatches, UprightPatches
@@ -164,23 +164,22 @@ class _Run:
         held_variants = _variants(CALIBRATION_FACES, self.held_out)
         held_out = self._gather("held-out proposals", self._mining(loose, view, held_variants), self.held_out)
         job = self._mining(loose, view, _variants(10 * recipe.verifier.faces_per_view, self.training))
-        mined, verifier = [], None
+        mined, verifier, machine = [], None, self.filters.machine if recipe.verifier.tuned else None
         for number in range(1, recipe.verifier.rounds + 2):
             mined.append(self._gather(f"proposal mining {number}", job, self.training))
             samples = Samples.join(mined)
-            fit = partial(fit_verifier, view, samples, held_out, verifier, recipe.verifier, recipe.seed)
+            fit = partial(
+                fit_verifier, view, samples, held_out, verifier, recipe.verifier, recipe.seed, machine
+            )
             verifier = self.checkpoints.step(f"fused machine {number}", Verifier, fit)
         assert verifier is not None
-        if recipe.verifier.tuned and self.filters.machine and self.filters.correction:
-            verifier = keep_read_outs(
-                verifier, self.filters.machine, self.filters.correction, samples, held_out
-            )
+        if recipe.verifier.tuned and self.filters.correction:
+            verifier = replace(verifier, correction=self.filters.correction)
         megapixels = held_variants * sum(map(scanned_megapixels, self.held_out))
         threshold = default_threshold(verifier, held_out, recipe.false_alarms_per_megapixel * megapixels)
         prototypes = prototypes_of(verifier, samples, recipe.seed)
         rescoring = (REFINEMENT if sampled else RESCORING) if tuned else None
         verifier = replace(verifier, pose=self.filters.pose if tuned else None)
-        scan = replace(scan, coarse_rise=recipe.scan.coarse_rise)
         return Model(scan, verifier, rescoring, REPORTING, threshold, prototypes, recipe.to_json())
 
 

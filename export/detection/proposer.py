@@ -44,6 +44,7 @@ SIZES = Sizes(
     frame_filling=1.2,
     default_min_share=1 / 80,
     default_min_range=(17.0, 56.0),
+    grown_face=11.0,
     thumbnail_min=(1 / 10, 12.0),
 )
 SHAPES = Shapes(aspect=0.76, overlap=0.4, most_roll=70.0)

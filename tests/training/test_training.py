@@ -99,12 +99,10 @@ def test_a_tuned_scan_keeps_the_filters_own_reduced_set(tiny_data, tiny_recipe, 
 
 def test_a_tuned_verifier_keeps_the_filters_own_correction(tiny_data, tiny_recipe, tmp_path, pilots):
     tiny = read_recipe(str(tiny_recipe))
-    verifier = replace(tiny.verifier, rounds=0, tuned=True)
-    recipe = replace(tiny, scan=replace(tiny.scan, coarse_rise=0.5), verifier=verifier)
+    recipe = replace(tiny, verifier=replace(tiny.verifier, rounds=0, tuned=True))
     model = training.train(read_dataset(tiny_data), recipe, tmp_path / "tuned.npz")
     own = store.load(Filters, SHIPPED_FILTERS).correction
     np.testing.assert_array_equal(model.verifier.correction.weights, own.weights)
-    assert model.scan.coarse_rise == 0.5
     export(model, tmp_path / "tuned.onnx")
     assert_finds_the_pilots(tmp_path / "tuned.onnx", pilots)
 

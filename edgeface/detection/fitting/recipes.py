@@ -17,7 +17,6 @@ class ScanRecipe:
     samples: int = 12_000
     rounds: int = 1
     tuned: bool = False
-    coarse_rise: float = 0.0
 
     def __post_init__(self) -> None:
         if not self.vectors or any(first >= second for first, second in pairwise(self.vectors)):
@@ -28,7 +27,6 @@ class ScanRecipe:
         require_range(self, 0.1, 1, "keep")
         require_range(self, 1e-3, 1e3, "penalty", "gamma_factor")
         require_range(self, 100, 40_000, "samples")
-        require_range(self, 0, 10, "coarse_rise")
         require_range(self, 0, 20, "rounds")
 
 

@@ -1,7 +1,5 @@
 """Fit the verifier: the fused machine, its read-outs, and the calibration of its scores."""
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.cluster import MiniBatchKMeans
@@ -14,7 +12,7 @@ from edgeface.detection.fitting.recipes import VerifierRecipe
 from edgeface.detection.fitting.subgraphs import PatchEncoder
 from edgeface.detection.model import Prototypes
 from edgeface.detection.terms import Linear, read_out
-from edgeface.detection.verifier import Verifier, mirror, predict
+from edgeface.detection.verifier import Verifier, emphasised, mirror, predict
 from edgeface.kernels import FusedKernelClassifier, ReducedKernelPCA
 from edgeface.kernels.evidence import FusedMachine, evidence
 from edgeface.kernels.inputs import round_to_float16
@@ -23,6 +21,7 @@ VIEWS = 10  # 0, 10, ... 90 degrees
 NO_FACE = VIEWS
 HARD_FACES, HARD_OTHERS = 0.2, 0.5  # the share of each class that the last machine's worst mistakes take
 BEND, SLOPES = 30, np.arange(1, 1.42, 0.05)  # degrees past which the yaw read-out steepens, and by how much
+EMPHASIS = 4.0  # the variance of the emphasised direction, to that of all the descriptor
 THRESHOLD_RANGE = (0.5, 0.99)
 FACE_PROTOTYPES, OTHER_PROTOTYPES = 1000, 300
 LEAST_MEMBERS = 5  # of a prototype, so that it is no one sample
@@ -81,7 +80,9 @@ def fit_verifier(
     earlier: Verifier | None,
     recipe: VerifierRecipe,
     seed: int,
+    tuned: FusedMachine | None = None,
 ) -> Verifier:
+    """`tuned` is the machine that the filters were tuned through, which has seen doubtful faces too."""
     patches, front_end = view
     order, is_face = mirror_order(front_end, patches.size), samples.is_face
     faces = samples.take(is_face)
@@ -97,43 +98,29 @@ def fit_verifier(
     labels[is_face] = np.clip(np.rint(yaw[:, 0] / 10), 0, VIEWS - 1)
     wrongness = None if earlier is None else odds_of(earlier, samples) * np.where(is_face, -1, 1)
     rows = choose_rows(labels, wrongness, recipe, np.random.default_rng(seed))
-    machine = fused_classifier(recipe, seed).fit(oriented[rows], labels[rows]).machine_
+    emphasis = fit_emphasis(oriented, samples, tuned) if isinstance(front_end, FilterBank) else None
+    given = emphasised(emphasis, oriented)
+    machine = fused_classifier(recipe, seed).fit(given[rows], labels[rows]).machine_
 
-    votes = evidence(machine, oriented[is_face]).astype(np.float32)
+    votes = evidence(machine, given[is_face]).astype(np.float32)
     degrees = fit_yaw(np.hstack([votes, np.abs(rough[is_face])]), yaw, labels[is_face])
 
-    unscored = Linear(np.zeros((NO_FACE + 2, 1), np.float32), np.zeros(1, np.float32))
-    verifier = Verifier(
-        patches, front_end, side, machine, unscored, degrees, regress(oriented[is_face], moves)
-    )
-    direction = discriminant(oriented, samples.scores, is_face) if isinstance(front_end, FilterBank) else None
-    return calibrate(verifier, direction, held_out)
-
-
-def keep_read_outs(
-    verifier: Verifier, tuned: FusedMachine, correction: Linear, samples: Samples, held_out: Samples
-) -> Verifier:
-    """The shortcut imitates the machine that the filters were tuned through, which saw doubtful faces."""
-    oriented = _oriented(verifier, samples)
-    direction = regress(oriented, -evidence(tuned, oriented)[:, NO_FACE:].astype(np.float32)).weights
-    return calibrate(replace(verifier, correction=correction), direction, held_out)
-
-
-def _oriented(verifier: Verifier, samples: Samples) -> Floats:
-    return mirror(
-        verifier.side, mirror_order(verifier.front_end, verifier.patches.size), samples.descriptors
-    )[0]
-
-
-def calibrate(verifier: Verifier, direction: Floats | None, held_out: Samples) -> Verifier:
-    """Weigh the machine's evidence, the scan's score and the descriptor along `direction`, if given."""
-    oriented = _oriented(verifier, held_out)
-    along = [] if direction is None else [oriented @ direction]
-    signals = np.hstack([evidence(verifier.machine, oriented).astype(np.float32), held_out.scores, *along])
     # Neighbouring views split the vote, so a face is scored by the evidence against its being none.
-    weighed = log_odds(signals, held_out.is_face, np.eye(signals.shape[1], dtype=np.float32)[:, NO_FACE:])
-    shortcut = None if direction is None else Linear(direction * weighed.weights[-1], np.zeros(1, np.float32))
-    return replace(verifier, odds=Linear(weighed.weights[: NO_FACE + 2], weighed.bias), shortcut=shortcut)
+    votes = evidence(machine, emphasised(emphasis, mirror(side, order, held_out.descriptors)[0]))
+    directions = np.eye(NO_FACE + 2, dtype=np.float32)[:, NO_FACE:]
+    odds = log_odds(np.hstack([votes.astype(np.float32), held_out.scores]), held_out.is_face, directions)
+    correction = regress(oriented[is_face], moves)
+    return Verifier(patches, front_end, side, machine, odds, degrees, correction, emphasis=emphasis)
+
+
+def fit_emphasis(oriented: Floats, samples: Samples, tuned: FusedMachine | None) -> Linear:
+    if tuned:
+        direction = regress(oriented, -evidence(tuned, oriented)[:, NO_FACE:].astype(np.float32)).weights
+    else:
+        direction = discriminant(oriented, samples.scores, samples.is_face)
+    gain = np.sqrt(EMPHASIS * oriented.var(axis=0).sum() / ((oriented @ direction).var() + 1e-12))
+    weights = round_to_float16(gain * direction).astype(np.float32)
+    return Linear(weights, -oriented.mean(axis=0) @ weights)
 
 
 def fit_yaw(x: Floats, yaw: Floats, views: NDArray[np.intp]) -> Linear:
@@ -158,7 +145,8 @@ def default_threshold(verifier: Verifier, held_out: Samples, false_alarms: float
 
 def cluster_means(verifier: Verifier, samples: Samples, count: int, seed: int) -> Floats:
     """About `count` means of oriented descriptors, each of several samples."""
-    oriented = _oriented(verifier, samples).astype(float)
+    order = mirror_order(verifier.front_end, verifier.patches.size)
+    oriented = mirror(verifier.side, order, samples.descriptors)[0].astype(float)
     clusters = max(1, min(count, len(oriented) // (2 * LEAST_MEMBERS)))
     members = MiniBatchKMeans(clusters, n_init=1, batch_size=4096, random_state=seed).fit_predict(oriented)
     large = np.flatnonzero(np.bincount(members) >= min(LEAST_MEMBERS, len(oriented)))
