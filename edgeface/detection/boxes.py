@@ -31,16 +31,14 @@ def suppress(boxes: Floats, scores: Floats, overlap: float) -> NDArray[np.intp]:
     return np.array(kept, np.intp)
 
 
-def suppress_graph(
-    boxes: Var, scores: Var, overlap: float, most: Var | None = None, least: Var | None = None
-) -> Var:
-    """`scores` is (n, 1). Only the `most` best are kept, and only those above `least` or `DROPPED`."""
+def suppress_graph(boxes: Var, scores: Var, overlap: float, most: Var | None = None) -> Var:
+    """`scores` is (n, 1). Only the `most` best are kept, and none that is `DROPPED`."""
     chosen = op.non_max_suppression(
         op.unsqueeze(boxes, op.const([0])),
         op.reshape(scores, op.const([1, 1, -1])),
         op.const([2**31 - 1]) if most is None else op.reshape(to_int64(most), op.const([1])),
         floats([overlap]),
-        floats([DROPPED]) if least is None else op.reshape(least, op.const([1])),
+        floats([DROPPED]),
         center_point_box=1,
     )
     return op.gather(chosen, op.const(2), axis=1)

@@ -76,9 +76,7 @@ def detect(
     alive = searched.windows
     for stage in model.scan.stages:
         alive, scores = scan.reject(stage, alive)
-    proposals = scan.propose(
-        model.scan, searched, alive, scores, max_proposals, scan.least_score(model.scan, limits)
-    )
+    proposals = scan.propose(model.scan, searched, alive, scores, max_proposals)
     found, overlap = candidates.unverified(proposals), model.reporting.overlap
     if isinstance(model.rescoring, Refinement):
         found = refinement.refine(model.rescoring, parts, searched.planes, found, overlap)
@@ -114,9 +112,7 @@ def detect_graph(model: Model, metadata: dict[str, str]) -> onnx.ModelProto:
         name = f"reduced_set_{number}"
         alive = alive._replace(descriptors=stages.end(name, alive.descriptors, alive=name))
     most = given_or(options["max_proposals"], lambda: floats(NO_LIMIT))
-    proposals = scan.propose_graph(
-        model.scan, searched, alive, scores, most, scan.least_score_graph(model.scan, limits)
-    )
+    proposals = scan.propose_graph(model.scan, searched, alive, scores, most)
     found, overlap = candidates.unverified_graph(proposals), model.reporting.overlap
     found = found.holding(stages.end("proposals", found.matrix, alive="proposals"))
 

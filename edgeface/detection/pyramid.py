@@ -70,28 +70,19 @@ def tallest_graph(sizes: Sizes, limits: Limits[Var]) -> Var:
     return op.min([limits.max_size, op.mul(floats(sizes.frame_filling), limits.shorter_side)])
 
 
-def usual_min_size(sizes: Sizes, shorter_side: float) -> float:
-    """The default, but for thumbnails and `max_size`."""
-    return float(np.clip(sizes.default_min_share * shorter_side, *sizes.default_min_range))
-
-
-def usual_min_size_graph(sizes: Sizes, shorter_side: Var) -> Var:
-    return op.clip(
-        op.mul(floats(sizes.default_min_share), shorter_side), *map(floats, sizes.default_min_range)
-    )
-
-
 def default_min_size(sizes: Sizes, shorter_side: float, max_size: float) -> float:
+    least, most = sizes.default_min_range
     if sizes.thumbnail_min:
         max_size = min(max_size, max(sizes.thumbnail_min[0] * shorter_side, sizes.thumbnail_min[1]))
-    return min(usual_min_size(sizes, shorter_side), max_size)
+    return min(max(least, sizes.default_min_share * shorter_side), most, max_size)
 
 
 def default_min_size_graph(sizes: Sizes, shorter_side: Var, max_size: Var) -> Var:
     if sizes.thumbnail_min:
         share, least = map(floats, sizes.thumbnail_min)
         max_size = op.min([max_size, op.max([op.mul(share, shorter_side), least])])
-    return op.min([usual_min_size_graph(sizes, shorter_side), max_size])
+    by_side = op.mul(floats(sizes.default_min_share), shorter_side)
+    return op.min([op.clip(by_side, *map(floats, sizes.default_min_range)), max_size])
 
 
 def pool(grey: Floats, step: int = 2) -> Floats:

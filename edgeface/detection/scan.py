@@ -13,7 +13,6 @@ from edgeface.detection.canvas import CanvasSearch
 from edgeface.detection.features import Value
 from edgeface.detection.one_pass import OnePassSearch, SampledSearch
 from edgeface.detection.patches import RotatedBoxes
-from edgeface.detection.pyramid import Limits, usual_min_size, usual_min_size_graph
 from edgeface.detection.terms import Linear, floats, pick, read_out, read_out_graph
 from edgeface.detection.windows import ANCHOR, SearchResult, Windows
 from edgeface.graphs.opset import op
@@ -39,9 +38,6 @@ class Scan:
     stages: tuple[Stage, ...]
     # Descriptor -> shift in x and y in nominal heights, log of height over nominal, and roll in radians.
     placement: Linear
-    # Whoever asks for a large `min_size` wants speed, and weak proposals then cost more than the search. So
-    # as it goes from twice the default to three times, the last threshold rises by this, but for the best.
-    coarse_rise: float = 0.0
 
 
 class Proposals(NamedTuple, Generic[Value]):
@@ -94,32 +90,12 @@ def _drops_low_faces(scan: Scan) -> bool:
     return isinstance(scan.search, OnePassSearch) and scan.search.handover > 0
 
 
-_BELOW_BEST = 2**-10
-
-
-def least_score(scan: Scan, limits: Limits[float]) -> float | None:
-    """Of a proposal other than the best. None if the last stage has the last word."""
-    if not scan.coarse_rise:
-        return None
-    share = np.clip(limits.min_size / usual_min_size(scan.search.sizes, limits.shorter_side) - 2, 0, 1)
-    return float(scan.stages[-1].threshold + scan.coarse_rise * share)
-
-
-def least_score_graph(scan: Scan, limits: Limits[Var]) -> Var | None:
-    if not scan.coarse_rise:
-        return None
-    ratio = op.div(limits.min_size, usual_min_size_graph(scan.search.sizes, limits.shorter_side))
-    share = op.hard_sigmoid(ratio, alpha=1.0, beta=-2.0)
-    return op.add(op.mul(share, floats(scan.coarse_rise)), floats([scan.stages[-1].threshold]))
-
-
 def propose(
     scan: Scan,
     searched: SearchResult[Floats],
     alive: Windows[Floats],
     scores: Floats,
     most: int | None = None,
-    least: float | None = None,
 ) -> Proposals[Floats]:
     """Keep about one of the surviving windows a face, best first, before the costly stage. At most `most`."""
     boxes = place(scan, alive)
@@ -127,25 +103,15 @@ def propose(
         tall = boxes[:, 3] >= alive.anchors[:, 3]
         alive, boxes, scores = Windows(*(field[tall] for field in alive)), boxes[tall], scores[tall]
     rows = suppress(searched.to_picture(boxes, boxes), scores, scan.search.shapes.overlap)[:most]
-    if least is not None and len(rows):
-        rows = rows[scores[rows, 0] > min(least, scores.max() - _BELOW_BEST)]
     return Proposals(RotatedBoxes(boxes[rows], rotations(scan, alive.descriptors[rows])), scores[rows])
 
 
 def propose_graph(
-    scan: Scan,
-    searched: SearchResult[Var],
-    alive: Windows[Var],
-    scores: Var,
-    most: Var | None = None,
-    least: Var | None = None,
+    scan: Scan, searched: SearchResult[Var], alive: Windows[Var], scores: Var, most: Var | None = None
 ) -> Proposals[Var]:
     boxes = place_graph(scan, alive)
     if _drops_low_faces(scan):  # suppression passes over a score this low
         scores = op.where(op.less(pick(boxes, 3), pick(alive.anchors, 3)), floats(DROPPED), scores)
-    if least is not None:
-        some = op.concat([scores, floats([[DROPPED]])], axis=0)  # onnxruntime 1.19 has no maximum of none
-        least = op.min([least, op.sub(op.reduce_max(some, op.const([0])), floats(_BELOW_BEST))])
-    rows = suppress_graph(searched.to_picture(boxes, boxes), scores, scan.search.shapes.overlap, most, least)
+    rows = suppress_graph(searched.to_picture(boxes, boxes), scores, scan.search.shapes.overlap, most)
     places = RotatedBoxes(op.gather(boxes, rows), rotations_graph(scan, op.gather(alive.descriptors, rows)))
     return Proposals(places, op.gather(scores, rows))

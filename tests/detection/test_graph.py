@@ -215,13 +215,6 @@ def test_proposals(model, searched, survivors):
     assert len(kept) < len(scores)
 
 
-def test_a_coarse_search_drops_weak_proposals_but_never_the_best(shipped, rgb):
-    strict = replace(shipped, scan=replace(shipped.scan, coarse_rise=99.0))
-    found = [len(detect(strict, rgb, size, threshold=0.5).boxes) for size in (None, 36, 54)]
-    assert found == [3, 3, 1]
-    check(strict, compile_model(strict))
-
-
 ROLLS = np.radians([0, 50, -80])
 PLACES = RotatedBoxes(
     np.float32([[200.3, 150.1, 40, 61.7], [2, 5, 30, 40.2], [600, 99, 70, 90.4]]),
