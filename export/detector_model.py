@@ -125,7 +125,7 @@ def main() -> None:
     recipe = Recipe(
         filters=str(arguments.filters),
         scan=ScanRecipe(tuned=True, keep=KEEP),
-        verifier=VerifierRecipe(tuned=True),
+        verifier=VerifierRecipe(rounds=0, tuned=True),
         false_alarms_per_megapixel=0.032,
     )
     with all_cores():

@@ -13,7 +13,14 @@ from edgeface.common.arrays import Floats
 from edgeface.detection import candidates, refinement, reporting, rescoring, scan, verifier
 from edgeface.detection.features import Value
 from edgeface.detection.migrations import detector_1_to_2
-from edgeface.detection.pyramid import NO_LIMIT, Limits, default_min_size, default_min_size_graph
+from edgeface.detection.pyramid import (
+    NO_LIMIT,
+    Limits,
+    default_min_size,
+    default_min_size_graph,
+    tallest,
+    tallest_graph,
+)
 from edgeface.detection.refinement import Refinement
 from edgeface.detection.reporting import Found, Reporting
 from edgeface.detection.rescoring import Rescoring
@@ -87,6 +94,7 @@ def detect(
         if model.rescoring:
             found = rescoring.rescore(model.rescoring, parts, searched.planes, found)
     threshold = model.threshold if threshold is None else threshold
+    limits = limits._replace(max_size=tallest(search.sizes, limits))  # a taller one lies mostly outside
     return _measured(model, reporting.report(model.reporting, image, found, limits, threshold))
 
 
@@ -127,6 +135,7 @@ def detect_graph(model: Model, metadata: dict[str, str]) -> onnx.ModelProto:
     if model.rescoring:
         found = found.holding(stages.end("rescoring", found.matrix))
     threshold = given_or(options["threshold"], lambda: floats(model.threshold))
+    limits = limits._replace(max_size=tallest_graph(search.sizes, limits))
     faces = _measured(model, reporting.report_graph(model.reporting, image, found, limits, threshold))
     faces = faces._replace(boxes=stages.end("faces", faces.boxes, alive="faces"))
 

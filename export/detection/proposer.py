@@ -47,7 +47,7 @@ SIZES = Sizes(
     grown_face=11.0,
     thumbnail_min=(1 / 10, 12.0),
 )
-SHAPES = Shapes(aspect=0.76, overlap=0.4, most_roll=70.0)
+SHAPES = Shapes(aspect=0.76, overlap=0.5, most_roll=70.0)
 EXPOSURE = Exposure(faint=48.0, least_mean=48.0, most_gain=4.5, noise=(2.5, 6.0), shares=(0.12, 0.2))
 LEVEL_STEP, HANDOVER = 8, 0.9
 HALVING = (3, 2, 1)
