@@ -22,6 +22,7 @@ NO_FACE = VIEWS
 HARD_FACES, HARD_OTHERS = 0.2, 0.5  # the share of each class that the last machine's worst mistakes take
 BEND, SLOPES = 30, np.arange(1, 1.42, 0.05)  # degrees past which the yaw read-out steepens, and by how much
 EMPHASIS = 4.0  # the variance of the emphasised direction, to that of all the descriptor
+PRIOR_FACES = 1000  # that a tuned correction counts for
 THRESHOLD_RANGE = (0.5, 0.99)
 FACE_PROTOTYPES, OTHER_PROTOTYPES = 1000, 300
 LEAST_MEMBERS = 5  # of a prototype, so that it is no one sample
@@ -81,8 +82,9 @@ def fit_verifier(
     recipe: VerifierRecipe,
     seed: int,
     tuned: FusedMachine | None = None,
+    prior: Linear | None = None,
 ) -> Verifier:
-    """`tuned` is the machine that the filters were tuned through, which has seen doubtful faces too."""
+    """`tuned` is the machine that the filters were tuned through, and `prior` their own correction."""
     patches, front_end = view
     order, is_face = mirror_order(front_end, patches.size), samples.is_face
     faces = samples.take(is_face)
@@ -109,11 +111,20 @@ def fit_verifier(
     votes = evidence(machine, emphasised(emphasis, mirror(side, order, held_out.descriptors)[0]))
     directions = np.eye(NO_FACE + 2, dtype=np.float32)[:, NO_FACE:]
     odds = log_odds(np.hstack([votes.astype(np.float32), held_out.scores]), held_out.is_face, directions)
-    correction = regress(oriented[is_face], moves)
+    correction = fit_correction(oriented[is_face], moves, prior)
     return Verifier(patches, front_end, side, machine, odds, degrees, correction, emphasis=emphasis)
 
 
+def fit_correction(oriented: Floats, moves: Floats, prior: Linear | None) -> Linear:
+    """A few faces suffice to move the prior to their labels' kind of box, but not to fit one afresh."""
+    if not prior:
+        return regress(oriented, moves)
+    change = regress(oriented, moves - read_out(prior, oriented), PRIOR_FACES)
+    return Linear(prior.weights + change.weights, prior.bias + change.bias)
+
+
 def fit_emphasis(oriented: Floats, samples: Samples, tuned: FusedMachine | None) -> Linear:
+    """A tuned machine is imitated, since it has learned to rank doubtful faces too."""
     if tuned:
         direction = regress(oriented, -evidence(tuned, oriented)[:, NO_FACE:].astype(np.float32)).weights
     else:
