@@ -16,7 +16,7 @@ from edgeface.recognition.methods import Method
 HOUSEHOLD, ENROLLED, LEAST_PICTURES = 5, 5, 8
 # The aim is under 0.3%, which must also hold for other people and worse pictures.
 STRANGERS_NAMED = 0.0013
-RELATIVES_NAMED = 0.024  # of those who are not enrolled; the aim is under 4%
+RELATIVES_NAMED = 0.02  # of those who are not enrolled; the aim is under 4%
 # At one camera, the shares of pairs that `Comparer` may take for one person wrongly, and for two.
 FALSELY_SAME, FALSELY_DIFFERENT = 0.0004, 0.05
 # The share of a person's photographs that may be called unlike their others.
