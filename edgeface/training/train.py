@@ -165,16 +165,17 @@ class _Run:
         held_out = self._gather("held-out proposals", self._mining(loose, view, held_variants), self.held_out)
         job = self._mining(loose, view, _variants(10 * recipe.verifier.faces_per_view, self.training))
         mined, verifier, machine = [], None, self.filters.machine if recipe.verifier.tuned else None
+        prior = self.filters.correction if tuned else None
         for number in range(1, recipe.verifier.rounds + 2):
             mined.append(self._gather(f"proposal mining {number}", job, self.training))
             samples = Samples.join(mined)
             fit = partial(
-                fit_verifier, view, samples, held_out, verifier, recipe.verifier, recipe.seed, machine
+                fit_verifier, view, samples, held_out, verifier, recipe.verifier, recipe.seed, machine, prior
             )
             verifier = self.checkpoints.step(f"fused machine {number}", Verifier, fit)
         assert verifier is not None
-        if recipe.verifier.tuned and self.filters.correction:
-            verifier = replace(verifier, correction=self.filters.correction)
+        if recipe.verifier.tuned and prior:
+            verifier = replace(verifier, correction=prior)
         megapixels = held_variants * sum(map(scanned_megapixels, self.held_out))
         threshold = default_threshold(verifier, held_out, recipe.false_alarms_per_megapixel * megapixels)
         prototypes = prototypes_of(verifier, samples, recipe.seed)

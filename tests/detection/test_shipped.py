@@ -1,5 +1,7 @@
 """What the shipped model finds with default settings."""
 
+from itertools import islice
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -95,6 +97,12 @@ def test_a_coarse_search_of_rgb_gives_the_same_faces(detector, rgb, are_the_pilo
     assert are_the_pilots(found)
     assert detector.detect(Image.fromarray(odd), min_size=min_size, max_size=120) == found
     assert detector.detect(odd, min_size=min_size, max_size=44) == []
+
+
+def test_nothing_much_taller_than_the_picture_is_reported(detector, videos):
+    """Three bottles in a row look like the eyes and nose of a face twice as high as the frame."""
+    frames = islice(read_frames(videos / "no-faces.mp4"), 25, 190)
+    assert all(face.box[2] < 480 for _, frame in frames for face in detector.detect(frame, threshold=0.7))
 
 
 def test_size_limits(detector, grey, faces):
