@@ -43,21 +43,27 @@ class Window(NamedTuple):
 
 def sample(frame: Frame, window: Window) -> Floats:
     """The window as CELLS x CELLS levels, smoothed, and exact to fractions of a pixel."""
-    height, width = frame.grey.shape
-    cell = window.size / CELLS
-    rows, down = _weights(window.y, cell, height)
-    columns, across = _weights(window.x, cell, width)
-    return down @ frame.grey[rows, columns].astype(np.float32) @ across.T
-
-
-def _weights(centre: float, cell: float, length: int) -> tuple[slice, Floats]:
-    """Along one axis: the pixels to read, and each cell's triangular weights (CELLS, pixels) for them."""
+    (height, width), cell = frame.grey.shape, window.size / CELLS
     step, reach = max(1, int(cell / 2.5)), cell * (CELLS + 1) / 2
+    rows, columns = _span(window.y, reach, step, height), _span(window.x, reach, step, width)
+    pixels = frame.grey[rows, columns].astype(np.float32)
+    # Each cell's triangular weights for the pixels read, along both axes at once: (2, CELLS, pixels).
+    firsts = np.array([rows.start + 0.5 - window.y, columns.start + 0.5 - window.x], np.float32)
+    weights = (firsts[:, None] - cell * _OFFSETS)[..., None] + np.arange(
+        0, step * max(pixels.shape), step, np.float32
+    )
+    np.subtract(max(cell, 1.0), np.abs(weights, out=weights), out=weights)
+    np.maximum(weights, 1e-6 * cell, out=weights)
+    down, across = weights[0, :, : pixels.shape[0]], weights[1, :, : pixels.shape[1]]
+    ones = np.ones(weights.shape[2], np.float32)  # a product sums far quicker than `sum` does
+    sums = (down @ ones[: pixels.shape[0]])[:, None] * (across @ ones[: pixels.shape[1]])
+    patch: Floats = down @ pixels @ across.T / sums
+    return patch
+
+
+def _span(centre: float, reach: float, step: int, length: int) -> slice:
     start = min(max(0, int(centre - reach)), length - 1) // step * step
-    stop = max(start + 1, min(length, int(centre + reach) + 1))
-    places = (np.arange(start, stop, step, dtype=np.float32) + (0.5 - centre)) / cell
-    weights = np.maximum(max(1.0, 1 / cell) - np.abs(places - _OFFSETS[:, None]), np.float32(1e-6))
-    return slice(start, stop, step), weights / weights.sum(axis=1, keepdims=True)
+    return slice(start, max(start + 1, min(length, int(centre + reach) + 1)), step)
 
 
 class Alignment(NamedTuple):
