@@ -19,7 +19,7 @@ from edgeface.images import SAMPLE, find_images, load_picture
 from edgeface.images.pixels import Pixels
 from edgeface.tracking.scanner import PROPOSALS
 
-FRAME, PICTURES, TILE = (640, 480), 150, (20, 24)
+FRAME, PICTURES, TILE = (640, 480), 150, (32, 40)
 
 
 def frames(folder: Path) -> list[Pixels]:
