@@ -49,16 +49,14 @@ def sample(frame: Frame, window: Window) -> Floats:
     pixels = frame.grey[rows, columns].astype(np.float32)
     # Each cell's triangular weights for the pixels read, along both axes at once: (2, CELLS, pixels).
     firsts = np.array([rows.start + 0.5 - window.y, columns.start + 0.5 - window.x], np.float32)
-    weights = (firsts[:, None] - cell * _OFFSETS)[..., None] + np.arange(
-        0, step * max(pixels.shape), step, np.float32
-    )
+    steps = np.arange(0, step * max(pixels.shape), step, dtype=np.float32)
+    weights = (firsts[:, None] - cell * _OFFSETS)[..., None] + steps
     np.subtract(max(cell, 1.0), np.abs(weights, out=weights), out=weights)
     np.maximum(weights, 1e-6 * cell, out=weights)
     down, across = weights[0, :, : pixels.shape[0]], weights[1, :, : pixels.shape[1]]
     ones = np.ones(weights.shape[2], np.float32)  # a product sums far quicker than `sum` does
     sums = (down @ ones[: pixels.shape[0]])[:, None] * (across @ ones[: pixels.shape[1]])
-    patch: Floats = down @ pixels @ across.T / sums
-    return patch
+    return np.asarray(down @ pixels @ across.T / sums, np.float32)
 
 
 def _span(centre: float, reach: float, step: int, length: int) -> slice:

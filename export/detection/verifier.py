@@ -33,6 +33,7 @@ from export.detection.network import (
     tune,
 )
 from export.detection.proposals import FACE, PHOTO, PLACE, SCORE, shares
+from export.detection.proposer import SHAPES
 from export.detection.replay import BATCHING, ReplayBuffer, shared
 from export.steps import DEVICE
 
@@ -135,7 +136,8 @@ class VerifierNetwork(Module):  # type: ignore[misc]
         self.classifiers = Kernels(VIEWS, 24, 32, VIEWS + 1, gamma=0.03, gain=2)
         self.yaw, self.correction = torch.nn.Linear(VIEWS + 1, 1), torch.nn.Linear(DESCRIPTOR, 4)
         self.pose = torch.nn.Linear(DESCRIPTOR, POSE)
-        self.correction.weight.data *= 0.1
+        self.correction.weight.data *= 0.01
+        self.correction.bias.data[:] = torch.tensor([0, 0, math.log(SHAPES.aspect), 0])  # the proposal's box
         self.pose.weight.data *= 0.1
         mirroring = torch.from_numpy(np.eye(POSE, dtype=np.float32)[:, MIRRORED_POSE] * MIRRORED_SIGNS)
         self.register_buffer("mirroring", mirroring, persistent=False)

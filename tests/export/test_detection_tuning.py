@@ -91,7 +91,10 @@ def cells(search, batch):
     """The first level's descriptors, in the network's order."""
     logs = features.logarithm(batch.grey[:1, None], search.knee)
     return np.vstack(
-        [each.descriptors for each in search._cells(logs, batch.chroma[:1].transpose(0, 3, 1, 2))][::-1]
+        [
+            each.descriptors
+            for each in search._cells(search.down[0], logs, batch.chroma[:1].transpose(0, 3, 1, 2))
+        ][::-1]
     )
 
 
@@ -201,10 +204,11 @@ def test_the_script_goes_from_older_filters_to_a_model(
         Image.fromarray(rgb).save(people / f"{number}.jpg", quality=60 + 3 * number)
         rows += [",".join(map(str, [f"{number}.jpg", *face.box, face.yaw])) for face in reference]
     (people / "faces.csv").write_text("\n".join(rows))
-    options = ["--minutes", 0.03, "--pictures", 18, "--start", format_2 / "filters.npz"]
+    options = ["--pictures", 18, "--start", format_2 / "filters.npz"]
     outputs = ["--filters", tmp_path / "filters.npz", "--model", tmp_path / "model.onnx"]
     monkeypatch.setattr(detector_model, "SOURCES", SOURCES)
     monkeypatch.setattr(detector_model, "LOOKALIKES", 4)
+    monkeypatch.setattr("export.detection.tuning.progress", lambda seconds, done: fifty_steps(done)[::5])
     monkeypatch.setattr(
         "sys.argv", list(map(str, ["", people.parent, tmp_path / "work", *options, *outputs]))
     )

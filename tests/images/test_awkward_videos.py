@@ -39,7 +39,9 @@ def write(path, pictures, codec="h264", container=None, size=SIZE, aspect=1, sta
 
 
 def run(*arguments):
-    result = CliRunner().invoke(main, [*map(str, arguments), "--json"])
+    runner = CliRunner()
+    runner.mix_stderr = False  # as it is from click 8.2 on
+    result = runner.invoke(main, [*map(str, arguments), "--json"])
     assert result.exit_code == 0, result.output
     return [json.loads(line) for line in result.stdout.splitlines()]
 
