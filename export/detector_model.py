@@ -55,7 +55,7 @@ def with_unbiased_pitch(verifier: Verifier, held_out: Sequence[Photo]) -> Verifi
             )
             pose = verify(verifier, source, places, faces[:, :1]).pose
             labelled += faces[:, PITCH].tolist()
-            predicted += [] if pose is None else pose[:, 0].tolist()
+            predicted += pose[:, 0].tolist()
     if not verifier.pose or len(predicted) < LEAST_PITCHES:
         return verifier
     slope, offset = np.polyfit(np.radians(labelled), np.radians(predicted), 1)

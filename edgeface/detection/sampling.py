@@ -4,7 +4,6 @@ Every product and sum here is exact in float32, so all processors give the filte
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -132,12 +131,9 @@ def read(source: Sampler[NDArray[Any]], offsets: NDArray[np.int32]) -> Floats:
 
 def read_graph(source: Sampler[Var], offsets: Var) -> Var:
     """Offsets (..., 1, n) give pixels (..., k, n)."""
-    return _gather_graph(op.add(offsets, source.channels), partial(_of_bytes_graph, source))
-
-
-def _gather_graph(indices: Var, of_bytes: Callable[[Callable[[Var], Var]], Var]) -> Var:
+    indices = op.add(offsets, source.channels)
     every = op.reshape(indices, op.const([-1]))
-    found = of_bytes(lambda flat: op.gather_elements(flat, every))  # far quicker than Gather
+    found = _of_bytes_graph(source, lambda flat: op.gather_elements(flat, every))  # far quicker than Gather
     return op.cast(op.reshape(found, op.shape(indices), allowzero=1), to=np.float32)
 
 

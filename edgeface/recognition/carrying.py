@@ -1,8 +1,8 @@
 """Take a group's features out of an earlier gallery, for people whose pictures are gone."""
 
-from collections.abc import Iterator
-
 import onnx
+
+from edgeface.graphs.constants import with_subgraphs
 
 _OUTPUTS = ("vectors", "quality", "landmarks")
 
@@ -18,7 +18,7 @@ def features_graph(gallery: bytes, prefix: str, is_first: bool) -> bytes:
     for node in reversed(source.node):
         if needed.intersection(node.output):
             nodes.append(node)
-            needed.update(name for inner in _nested(node) for name in inner.input)
+            needed.update(name for inner in with_subgraphs([node]) for name in inner.input)
     copy = onnx.GraphProto(
         node=reversed(nodes), initializer=(t for t in source.initializer if t.name in needed)
     )
@@ -29,13 +29,6 @@ def features_graph(gallery: bytes, prefix: str, is_first: bool) -> bytes:
         copy.output.extend(output for output in source.output if output.name in _OUTPUTS)
         copy.node.extend(onnx.helper.make_node("Identity", [prefix + name], [name]) for name in _OUTPUTS)
     return bytes(copy.SerializeToString())
-
-
-def _nested(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
-    yield node
-    for attribute in node.attribute:
-        for inner in attribute.g.node:
-            yield from _nested(inner)
 
 
 def _rename(graph: onnx.GraphProto, prefix: str, unchanged: set[str]) -> None:
