@@ -1,6 +1,6 @@
 """Rebuild the default features: edgeface/models/features.onnx and background.npz.
 
-    python -m export.features_model SETS DATA TEACHER.onnx WORK --minutes 17 --landmarks EARLIER.onnx
+    python -m export.features_model SETS DATA TEACHER.onnx WORK --minutes 21 --landmarks EARLIER.onnx
 
 SETS has a folder for each set in recognition/splits.py, and DATA is the training set with the folder london.
 Finished stages are kept in WORK: delete one to have it made again. A GPU is used if there is one. The card,
