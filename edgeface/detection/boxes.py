@@ -5,10 +5,11 @@ from numpy.typing import NDArray
 from spox import Var
 
 from edgeface.common.arrays import Floats
-from edgeface.detection.terms import floats, to_int64
+from edgeface.detection.tables import Table, affine
+from edgeface.detection.terms import floats, mix, sides_graph
 from edgeface.graphs.opset import op
 
-DROPPED = -1e9  # a score
+ALL, LOWEST = 2**31 - 1, -1e9
 
 
 def enclose(boxes: Floats, rotations: Floats) -> Floats:
@@ -32,13 +33,13 @@ def suppress(boxes: Floats, scores: Floats, overlap: float) -> NDArray[np.intp]:
 
 
 def suppress_graph(boxes: Var, scores: Var, overlap: float, most: Var | None = None) -> Var:
-    """`scores` is (n, 1). Only the `most` best are kept, and none that is `DROPPED`."""
+    """`scores` is (n, 1), and `most` an int64 (1,). No more are kept, and none that scores under `LOWEST`."""
     chosen = op.non_max_suppression(
         op.unsqueeze(boxes, op.const([0])),
         op.reshape(scores, op.const([1, 1, -1])),
-        op.const([2**31 - 1]) if most is None else op.reshape(to_int64(most), op.const([1])),
+        most or op.const([ALL]),
         floats([overlap]),
-        floats([DROPPED]),
+        floats([LOWEST]),
         center_point_box=1,
     )
     return op.gather(chosen, op.const(2), axis=1)
@@ -49,17 +50,21 @@ _GRID = 16
 
 
 def clip(boxes: Floats, image: NDArray[np.uint8]) -> Floats:
-    """x, y, width and height of the part of each box that lies inside the picture."""
-    limit = np.array(image.shape[1::-1], np.float32)
-    low, high = (
-        np.round(_GRID * np.clip(boxes[:, :2] + half, 0, limit))
-        for half in (-boxes[:, 2:] / 2, boxes[:, 2:] / 2)
-    )
-    return np.asarray(np.hstack([low, high - low]) / _GRID, np.float32)
+    """The part of each box that lies inside the picture, as corners for `from_corners`."""
+    return np.round(np.clip(_corners(boxes), 0, _GRID * np.tile(image.shape[1::-1], 2))).astype(np.float32)
 
 
-def clip_graph(boxes: Var, image: Var) -> Var:
-    limit = op.cast(op.gather(op.shape(image), op.const([1, 0, 1, 0])), to=np.float32)
-    corners = op.relu(op.gemm(boxes, floats(_GRID * np.kron([[1, 1], [-0.5, 0.5]], np.eye(2)))))
-    corners = op.round(op.min([corners, op.mul(limit, floats(_GRID))]))
-    return op.gemm(corners, floats(np.kron([[1, -1], [0, 1]], np.eye(2)) / _GRID))
+def clip_graph(found: Table, image: Var) -> Var:
+    """Of a table's `upright` boxes."""
+    limit = mix(sides_graph(image), _GRID * np.eye(2)[:, [1, 0, 1, 0]])
+    return op.round(op.min([op.relu(affine(lambda row: _corners(row.upright), found)), limit]))
+
+
+def _corners(boxes: Floats) -> Floats:
+    centres, halves = boxes[:, :2] * _GRID, boxes[:, 2:] * (_GRID // 2)
+    return np.hstack([centres - halves, centres + halves])
+
+
+def from_corners(corners: Floats) -> Floats:
+    """x, y, width and height."""
+    return np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]]) * np.float32(1 / _GRID)

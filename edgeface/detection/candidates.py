@@ -10,7 +10,6 @@ from edgeface.detection import boxes
 from edgeface.detection.patches import RotatedBoxes
 from edgeface.detection.scan import Proposals
 from edgeface.detection.tables import Table, affine
-from edgeface.detection.terms import floats
 from edgeface.detection.verifier import POSE, Predictions, correct, pose_in_picture
 from edgeface.graphs.opset import op
 
@@ -20,8 +19,10 @@ class Candidates(NamedTuple):
 
     boxes: Any  # as in `RotatedBoxes`, in the search's planes
     rotations: Any
+    rolls: Any
     scores: Any  # the scan's
-    odds: Any  # log odds, summed over the patches so far
+    looked: Any  # 1 once a patch has been judged
+    odds: Any  # log odds, averaged over the patches so far
     yaw: Any  # likewise
     moves: Any  # that the last patch asked for
     pose: Any  # pitch, roll and landmarks
@@ -39,28 +40,33 @@ class Candidates(NamedTuple):
         return Candidates(*map(np.vstack, zip(self, others, strict=True)))
 
 
-WIDTHS = Candidates(4, 2, 1, 1, 1, 4, POSE, 4, 1)
+WIDTHS = Candidates(4, 2, 1, 1, 1, 1, 1, 4, POSE, 4, 1)
 
 
-def unverified(proposals: Proposals[Floats]) -> Candidates:
-    places, scores = proposals
-    return Candidates(*places, scores, *(np.zeros((len(scores), n), np.float32) for n in WIDTHS[3:]))
+def unverified(proposals: Proposals) -> Candidates:
+    blanks = (np.zeros((len(proposals.scores), n), np.float32) for n in WIDTHS[len(proposals) :])
+    return Candidates._make([*proposals, *blanks])
 
 
-def unverified_graph(proposals: Proposals[Var]) -> Table:
-    def fields(boxes: Floats, rotations: Floats, scores: Floats) -> Candidates:
-        return unverified(Proposals(RotatedBoxes(boxes, rotations), scores))
+def unverified_graph(proposals: Table) -> Table:
+    return Table(affine(unverified, proposals), WIDTHS)
 
-    return Table(affine(fields, *proposals.places, proposals.scores), WIDTHS)
+
+def _earlier_shares(before: Candidates, weight: float) -> Floats:
+    """In the odds and the yaw."""
+    return np.asarray(before.looked * np.array([weight / (1 + weight), 0.5], np.float32))
 
 
 def update(before: Candidates, found: Predictions[Floats], weight: float = 1) -> Candidates:
     """By what was predicted of patches that were cut at their boxes. Earlier odds count by `weight`."""
     corrected = correct(before.places, found.moves)
+    new, old = (np.hstack([each.odds, each.yaw]) for each in (found, before))
+    odds, yaw = np.hsplit(new + _earlier_shares(before, weight) * (old - new), 2)
     return before._replace(
         boxes=corrected.boxes,
-        odds=weight * before.odds + found.odds,
-        yaw=before.yaw + found.yaw,
+        looked=np.ones_like(odds),
+        odds=odds,
+        yaw=yaw,
         moves=found.moves,
         pose=pose_in_picture(before.places, found.pose),
         upright=boxes.enclose(*corrected),
@@ -68,46 +74,55 @@ def update(before: Candidates, found: Predictions[Floats], weight: float = 1) ->
     )
 
 
-class _Lengths(NamedTuple):
-    """In pixels. Each is a prediction times the face's height, and most are also times a cosine or a sine."""
+class _Products(NamedTuple):
+    """All but the last are pixels: a prediction times the face's height, and most times a cosine or sine."""
 
     along: Any  # x and y of the corrected centre and of the landmarks, times the cosine
     across: Any  # the same a quarter turn clockwise, times the sine
     sizes: Any  # width and height
     extents: Any  # width times cosine, height times sine, height times cosine, width times sine
+    earlier: Any  # what an earlier patch adds to the odds and the yaw
+
+
+_PRODUCTS = _Products(12, 12, 2, 4, 2)
 
 
 def update_graph(before: Table, found: Table, weight: float = 1) -> Table:
-    def shares(found: Predictions[Floats], sizes: Floats) -> _Lengths:
+    def predictions(row: Candidates, found: Predictions[Floats], sizes: Floats) -> _Products:
         points = np.hstack([found.moves[:, :2], found.pose[:, 2:]])
         across = points @ np.kron(np.eye(6), [[0, 1], [-1, 0]])
-        return _Lengths(points, across, sizes, sizes[:, [0, 1, 1, 0]])
+        changes = np.hstack([row.odds - found.odds, row.yaw - found.yaw])
+        return _Products(points, across, sizes, sizes[:, [0, 1, 1, 0]], changes)
 
-    def factors(row: Candidates) -> _Lengths:
-        turn = row.rotations
-        return _Lengths(turn[:, [0] * 12], turn[:, [1] * 12], np.ones_like(turn), turn[:, [0, 1, 0, 1]])
+    def factors(row: Candidates) -> _Products:
+        turn, shares = row.rotations, _earlier_shares(row, weight)
+        return _Products(
+            turn[:, [0] * 12], turn[:, [1] * 12], np.ones_like(turn), turn[:, [0, 1, 0, 1]], shares
+        )
 
-    def updated(
-        row: Candidates, found: Predictions[Floats], lengths: _Lengths, *others: Floats
-    ) -> Candidates:
-        (outer, roll), points = others, np.tile(row.boxes[:, :2], 6) + lengths.along + lengths.across
+    def heights(row: Candidates) -> list[Floats]:
+        return [row.boxes[:, [3] * sum(_PRODUCTS[:-1])], np.ones_like(row.rotations)]
+
+    def updated(row: Candidates, found: Predictions[Floats], made: _Products, outer: Floats) -> Candidates:
+        points = np.tile(row.boxes[:, :2], 6) + made.along + made.across
         return row._replace(
-            boxes=np.hstack([points[:, :2], lengths.sizes]),
-            odds=weight * row.odds + found.odds,
-            yaw=row.yaw + found.yaw,
+            boxes=np.hstack([points[:, :2], made.sizes]),
+            looked=np.ones_like(row.odds),
+            odds=found.odds + made.earlier[:, :1],
+            yaw=found.yaw + made.earlier[:, 1:],
             moves=found.moves,
-            pose=np.hstack([np.degrees(found.pose[:, :2] + roll * [0, 1]), points[:, 2:]]),
+            pose=np.hstack([np.degrees(found.pose[:, :2] + row.rolls * [0, 1]), points[:, 2:]]),
             upright=np.hstack([points[:, :2], outer]),
-            heights=lengths.sizes[:, 1:],
+            heights=made.sizes[:, 1:],
         )
 
     sizes = op.exp(affine(lambda found: found.moves[:, 2:], found))
-    products = op.mul(affine(shares, found, sizes), affine(factors, before))
-    lengths = Table(op.mul(products, affine(lambda row: row.boxes[:, 3:], before)), _Lengths(12, 12, 2, 4))
-    pairs = affine(lambda each: each.extents.reshape(-1, 2, 2), lengths)
-    outer = op.reduce_l2(pairs, op.const([2]), keepdims=0)
-    roll = op.asin(op.clip(affine(lambda row: row.rotations[:, 1:], before), floats(-1), floats(1)))
-    return before.holding(affine(updated, before, found, lengths, outer, roll))
+    products = op.mul(affine(predictions, before, found, sizes), affine(factors, before))
+    made = Table(op.mul(products, affine(heights, before)), _PRODUCTS)
+    pairs = affine(lambda each: each.extents.reshape(-1, 2, 2), made)
+    return before.holding(
+        affine(updated, before, found, made, op.reduce_l2(pairs, op.const([2]), keepdims=0))
+    )
 
 
 def in_picture(found: Candidates, proposed: Floats, to_picture: Any) -> Candidates:

@@ -5,15 +5,13 @@ average no noise away.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from spox import Var
 
 from edgeface.detection import sampling
 from edgeface.detection.features import TONE_STEP, TONES
-from edgeface.detection.sampling import Sampler
+from edgeface.detection.sampling import GraphSampler, Sampler
 from edgeface.detection.terms import floats, ints, to_int64
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
@@ -50,9 +48,9 @@ def _sound_variance(exposure: Exposure) -> float:
     return float(max(exposure.faint, exposure.noise[1] / least_share) ** 2)
 
 
-def adjust(exposure: Exposure, source: Sampler[NDArray[Any]]) -> Sampler[NDArray[Any]]:
+def adjust(exposure: Exposure, source: Sampler) -> Sampler:
     pixels = (_GLANCE * (source.sides[0] * source.sides[1])).astype(np.int32)
-    glance = source.to_luma @ sampling.read(source, pixels * source.strides[0])
+    glance = source.mixing[:1] @ sampling.read(source, pixels * source.strides[0])
     if glance.var() >= _sound_variance(exposure) and glance.mean() >= exposure.least_mean:
         return source
 
@@ -71,38 +69,38 @@ def adjust(exposure: Exposure, source: Sampler[NDArray[Any]]) -> Sampler[NDArray
     return source._replace(flat=flat, tones=tones)
 
 
-def adjust_graph(exposure: Exposure, source: Sampler[Var]) -> Sampler[Var]:
+def adjust_graph(exposure: Exposure, source: GraphSampler) -> GraphSampler:
     def adjusted() -> list[Var]:
         x, y = (
             op.add(op.mul(floats(np.tile(at, (1, 4))), side), floats(np.repeat(corners, SQUARES)))
-            for at, side, corners in zip(_LATTICE, source.sides, _CORNERS, strict=True)
+            for at, side, corners in zip(_LATTICE, sampling.x_and_y(source.sides), _CORNERS, strict=True)
         )
         pixels = sampling.pixels_graph(source, sampling.hold_graph(source, x, y))
-        mean, variance = _moments_graph(levels := op.round(op.matmul(source.to_luma, pixels)))
-        passes = _passes_graph(exposure, levels, variance)
-        (flat,) = op.if_(
+        mean, spread = _moments_graph(levels := op.round(sampling.luma_graph(source, pixels)))
+        passes = _passes_graph(exposure, levels, op.div(op.mul(spread, spread), floats(4 * SQUARES)))
+        (rows,) = op.if_(
             smooth := op.cast(passes, to=np.bool_),
             then_branch=lambda: [_smoothed_graph(source, passes)],
-            else_branch=lambda: [op.const([0], np.uint8)],
+            else_branch=lambda: [op.const([[0]], np.uint8)],
         )
-        return [_tones_graph(exposure, levels, mean), smooth, flat]
+        return [_tones_graph(exposure, levels, mean), smooth, rows]
 
-    pixels = op.cast(op.mul(floats(_GLANCE), op.mul(*source.sides)), to=np.int32)
-    glance = op.matmul(source.to_luma, sampling.read_graph(source, op.mul(pixels, source.strides[0])))
-    mean, variance = _moments_graph(glance)
-    tones, smooth, flat = op.if_(
-        op.or_(
-            op.less(variance, floats(_sound_variance(exposure))), op.less(mean, floats(exposure.least_mean))
-        ),
+    pixels = op.cast(op.mul(floats(_GLANCE), op.reduce_prod(source.sides)), to=np.int32)
+    glance = sampling.luma_graph(source, sampling.read_graph(source, op.mul(pixels, source.strides[0])))
+    mean, spread = _moments_graph(glance)
+    least_spread = floats((SQUARES * _sound_variance(exposure)) ** 0.5)
+    tones, smooth, rows = op.if_(
+        op.or_(op.less(spread, least_spread), op.less(mean, floats(exposure.least_mean))),
         then_branch=adjusted,
-        else_branch=lambda: [op.identity(source.tones), op.const(False), op.const([0], np.uint8)],
+        else_branch=lambda: [op.identity(source.tones), op.const(False), op.const([[0]], np.uint8)],
     )
-    return source._replace(tones=tones, smoothed=(smooth, flat))
+    return source._replace(tones=tones, smoothed=(smooth, rows))
 
 
 def _moments_graph(levels: Var) -> tuple[Var, Var]:
-    centred = op.sub(levels, mean := op.reduce_mean(levels, keepdims=0))
-    return mean, op.reduce_mean(op.mul(centred, centred), keepdims=0)
+    """The mean, and the length of what is left without it."""
+    mean = op.reduce_mean(levels, keepdims=0)
+    return mean, op.reduce_l2(op.sub(levels, mean), keepdims=0)
 
 
 def _tones_graph(exposure: Exposure, levels: Var, mean: Var) -> Var:
@@ -111,7 +109,7 @@ def _tones_graph(exposure: Exposure, levels: Var, mean: Var) -> Var:
     black = op.floor(op.mul(low, op.clip(share, floats(0), floats(1))))
     gain = op.div(floats(exposure.least_mean / TONE_STEP), op.add(op.sub(mean, black), floats(1)))
     gain = op.floor(op.clip(gain, floats(1 / TONE_STEP), floats(exposure.most_gain / TONE_STEP)))
-    tones = op.mul(op.sub(floats(np.arange(256)), black), gain)
+    tones = op.mul(op.sub(floats([np.arange(256)]), black), gain)
     return op.cast(op.clip(tones, floats(0), floats(TONES - 1)), to=np.int32)
 
 
@@ -125,7 +123,7 @@ def _passes_graph(exposure: Exposure, levels: Var, variance: Var) -> Var:
     return op.mul(to_int64(op.round(op.mul(strength, floats(len(_SHIFTS) // 2)))), op.const(2))
 
 
-def _smoothed_graph(source: Sampler[Var], passes: Var) -> Var:
+def _smoothed_graph(source: GraphSampler, passes: Var) -> Var:
     shifts = op.add(*(op.mul(ints(_SHIFTS[:, [axis]]), source.strides[axis]) for axis in (0, 1)))
 
     def smooth(number: Var, again: Var, flat: Var) -> list[Var]:
@@ -133,4 +131,4 @@ def _smoothed_graph(source: Sampler[Var], passes: Var) -> Var:
         parts = op.slice(flat, shift, ints([2**31 - 1])), op.slice(flat, ints([0]), shift)
         return [op.identity(again), sampling.mean_of_bytes_graph(flat, op.concat(parts, axis=0))]
 
-    return op.reshape(op.loop(passes, op.const([True]), [source.flat], body=smooth)[0], op.const([-1]))
+    return op.reshape(op.loop(passes, op.const([True]), [source.flat], body=smooth)[0], op.shape(source.rows))

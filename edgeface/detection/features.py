@@ -25,6 +25,7 @@ FLAT = 1.0
 # A tone is a grey level that the filters see, in these steps. Brightening takes it past 255.
 TONE_STEP = 0.25
 TONES = 2**13
+BOTH_SIGNS = np.kron([1, -1], np.eye(2, dtype=np.float32))  # Cb and Cr -> Cb, Cr, -Cb and -Cr
 
 
 class Planes(NamedTuple, Generic[Value]):
@@ -37,20 +38,32 @@ class Planes(NamedTuple, Generic[Value]):
 class Luma(NamedTuple):
     """Sampled pictures or patches in a graph, which need never be floats on their way to the filters."""
 
-    grey: Var  # (n, width, height) luma from 0 to 255, transposed; patches may have any shape
-    tones: Var  # as in `Sampler`
-    chroma: Var | None  # as in `Planes`
-    size: int = 0  # of square patches; 0 for a picture, whose sides are even
+    grey: Var  # (1, any) luma plus a half. A picture's by columns, and patches' in the order of `squares`
+    shape: Var | int  # a picture's (1, width, height), which are even, or the side of square patches
+    tones: Var  # as in `GraphSampler`
+    chroma: Var | None  # uint8 (n, rows, columns, 4), by `BOTH_SIGNS`, since bytes have no sign
 
     def toned(self, table: NDArray[Any]) -> Var:
-        """(n, width, height): the table's entry for the tone of each pixel's nearest whole level."""
-        levels = op.reshape(op.cast(op.add(self.grey, floats(0.5)), to=np.int32), op.const([-1]))
-        found = op.gather_elements(op.gather_elements(op.const(table), self.tones), levels)
-        return op.reshape(found, op.const([-1, self.size, self.size]) if self.size else op.shape(self.grey))
+        """The table's entry for the tone of each pixel's nearest whole level."""
+        by_level = op.gather_elements(op.const(table[None]), self.tones, axis=1)
+        return op.gather_elements(by_level, op.cast(self.grey, to=np.int32), axis=1)
 
     def planes(self) -> Planes[Var]:
+        """Of patches."""
+        assert isinstance(self.shape, int)
+        order = squares(self.shape).ravel()
+        places = np.unique(order, return_index=True)[1].reshape(1, self.shape, self.shape)
         grey = op.mul(op.cast(self.toned(np.arange(TONES, dtype=np.int16)), to=np.float32), floats(TONE_STEP))
-        return Planes(op.unsqueeze(op.transpose(grey, perm=[0, 2, 1]), op.const([1])), self.chroma)
+        grey = op.gather(op.reshape(grey, op.const([-1, order.size])), op.const(places, np.int32), axis=1)
+        signed = self.chroma and op.cast(self.chroma, to=np.float32)
+        return Planes(grey, signed and channels_first(op.matmul(signed, floats(BOTH_SIGNS.T))))
+
+
+def squares(size: int) -> NDArray[np.intp]:
+    """The numbers of a patch's pixels as (rows, columns, 4). An odd patch repeats its last row and column."""
+    half = (size + 1) // 2
+    numbers = np.pad(np.arange(size**2).reshape(size, size), (0, size % 2), "edge")
+    return numbers.reshape(half, 2, half, 2).transpose(0, 2, 3, 1).reshape(half, half, 4)
 
 
 @Stored("chroma_filters")
@@ -142,13 +155,17 @@ def space_to_depth_graph(
     folded = Layer(filters, np.pad(first.bias, (0, more)), first.stride // 2, 0, scales=scales)
     second = replace(second, filters=np.pad(second.filters, [(0, 0), (0, more), (0, 0), (0, 0)]))
 
-    before, around = first.padding, 2 * first.padding + first.overhang + odd
-    after = around - before - (luma.size + around) % 2
-    logs = op.pad(luma.toned(log_table(knee, step)), op.const([0, before, before, 0, after, after]))
-    squares = (luma.size + around) // 2 if luma.size else -1  # of no patches, no side can be inferred
-    logs = op.transpose(op.reshape(logs, op.const([0, 0, squares, 2])), perm=[0, 2, 1, 3])
-    logs = channels_first(op.reshape(logs, op.const([0, 0, squares, 4])))
-    return [folded, second, *others], quantization.dequantize_graph(logs, step)
+    logs = luma.toned(log_table(knee, step))
+    if isinstance(luma.shape, int):
+        assert first.padding == first.overhang == 0
+        logs = op.reshape(logs, op.const([-1, *squares(luma.shape).shape]))
+    else:
+        before, after = first.padding, (first.padding + first.overhang + odd)
+        after -= (before + after) % 2
+        logs = op.pad(op.reshape(logs, luma.shape), op.const([0, before, before, 0, after, after]))
+        logs = op.transpose(op.reshape(logs, op.const([0, 0, -1, 2])), perm=[0, 2, 1, 3])
+        logs = op.reshape(logs, op.const([0, 0, -1, 4]))
+    return [folded, second, *others], quantization.dequantize_graph(channels_first(logs), step)
 
 
 def filter_maps(layers: Sequence[Layer], maps: Floats, chroma: Floats | None) -> Floats:
@@ -174,9 +191,10 @@ def _correlate(maps: Floats, bank: Layer | ChromaFilters, overhang: int = 0) -> 
 
 
 def filter_maps_graph(layers: Sequence[Layer], maps: Var, chroma: Var | None) -> Var:
+    """The chroma is as in `Planes`, or as in `Luma` if every layer is int8."""
     for layer in layers:
         if layer.scales:
-            maps = _integer_maps_graph(layer, layer.scales, maps, chroma, bool(layers[0].scales))
+            maps = _integer_maps_graph(layer, layer.scales, maps, chroma)
             continue
         maps = _correlate_graph(maps, layer, constant(layer.bias), layer.overhang)
         if layer.chroma and chroma is not None:
@@ -185,15 +203,13 @@ def filter_maps_graph(layers: Sequence[Layer], maps: Var, chroma: Var | None) ->
     return maps
 
 
-def _integer_maps_graph(
-    layer: Layer, scales: QuantScales, maps: Var, chroma: Var | None, all_int8: bool
-) -> Var:
+def _integer_maps_graph(layer: Layer, scales: QuantScales, maps: Var, chroma: Var | None) -> Var:
     filters = layer.filters
     if layer.chroma and chroma is not None:  # bytes have no sign, so it joins the maps once for each
-        if all_int8:
-            signed = op.matmul(channels_last(chroma), floats(np.kron([1, -1], np.eye(2))))
-            counts = channels_first(quantization.quantize_graph(signed, 1))
-            both = op.concat([quantization.quantize_graph(maps, scales.inputs), counts], axis=1)
+        if chroma.unwrap_tensor().dtype == np.uint8:
+            both = op.concat(
+                [quantization.quantize_graph(maps, scales.inputs), channels_first(chroma)], axis=1
+            )
             maps = quantization.dequantize_graph(both, scales.inputs)
         else:  # onnxruntime would quantize the filters of a float layer that lay between two conversions
             signed = op.concat([chroma, op.neg(chroma)], axis=1)
@@ -219,8 +235,8 @@ def channels_first(maps: Var) -> Var:
     return op.transpose(maps, perm=[0, 3, 1, 2])
 
 
-def sides_graph(maps: Var, layer: Layer) -> Var:
-    """The rows and columns of a layer's maps, without making floats of its bytes."""
+def rows_and_columns_graph(maps: Var, layer: Layer) -> Var:
+    """Of a layer's maps, without making floats of its bytes."""
     return op.shape(
         quantization.quantize_graph(maps, layer.scales.outputs) if layer.scales else maps, start=2
     )

@@ -11,6 +11,7 @@ from spox import Optional, Tensor, Var, argument
 
 from edgeface.common.arrays import Floats
 from edgeface.detection import candidates, refinement, reporting, rescoring, scan, verifier
+from edgeface.detection.boxes import ALL
 from edgeface.detection.features import Value
 from edgeface.detection.migrations import detector_1_to_2
 from edgeface.detection.pyramid import (
@@ -27,8 +28,9 @@ from edgeface.detection.rescoring import Rescoring
 from edgeface.detection.sampling import Picture
 from edgeface.detection.scan import Scan
 from edgeface.detection.stages import Stages
-from edgeface.detection.terms import floats, given_or
+from edgeface.detection.terms import floats, given_or, sides_graph, to_int64
 from edgeface.detection.verifier import Verifier
+from edgeface.graphs.compaction import compact
 from edgeface.graphs.constants import share_constants
 from edgeface.graphs.opset import build, op, unknown_ranks
 from edgeface.graphs.parts import Stored
@@ -60,7 +62,7 @@ class Model:
 
 
 def shorter_side_graph(image: Var) -> Var:
-    return op.reduce_min(op.cast(op.shape(image, end=2), to=np.float32), keepdims=0)
+    return op.reduce_min(sides_graph(image), keepdims=0)
 
 
 def detect(
@@ -88,8 +90,8 @@ def detect(
     if isinstance(model.rescoring, Refinement):
         found = refinement.refine(model.rescoring, parts, searched.planes, found, overlap)
     else:
-        found = candidates.update(found, verifier.judge(parts, searched.planes, *proposals))
-        found = candidates.in_picture(found, proposals.places.boxes, searched.to_picture)
+        found = candidates.update(found, verifier.judge(parts, searched.planes, found.places, found.scores))
+        found = candidates.in_picture(found, proposals.boxes, searched.to_picture)
         found = candidates.choose(found, overlap)
         if model.rescoring:
             found = rescoring.rescore(model.rescoring, parts, searched.planes, found)
@@ -119,7 +121,11 @@ def detect_graph(model: Model, metadata: dict[str, str]) -> onnx.ModelProto:
         alive, scores = scan.reject_graph(stage, alive)
         name = f"reduced_set_{number}"
         alive = alive._replace(descriptors=stages.end(name, alive.descriptors, alive=name))
-    most = given_or(options["max_proposals"], lambda: floats(NO_LIMIT))
+    most = given_or(
+        options["max_proposals"],
+        lambda: op.const([ALL]),
+        lambda given: op.reshape(to_int64(given), op.const([1])),
+    )
     proposals = scan.propose_graph(model.scan, searched, alive, scores, most)
     found, overlap = candidates.unverified_graph(proposals), model.reporting.overlap
     found = found.holding(stages.end("proposals", found.matrix, alive="proposals"))
@@ -128,7 +134,7 @@ def detect_graph(model: Model, metadata: dict[str, str]) -> onnx.ModelProto:
         found = refinement.refine_graph(model.rescoring, parts, searched.planes, found, overlap, stages)
     else:
         found = candidates.update_graph(found, verifier.judge_graph(parts, searched.planes, found, stages))
-        found = candidates.in_picture_graph(found, proposals.places.boxes, searched.to_picture)
+        found = candidates.in_picture_graph(found, proposals.boxes, searched.to_picture)
         found = candidates.choose_graph(found, overlap)
         if model.rescoring:
             found = rescoring.rescore_graph(model.rescoring, parts, searched.planes, found)
@@ -145,6 +151,7 @@ def detect_graph(model: Model, metadata: dict[str, str]) -> onnx.ModelProto:
     # Only a float verifier's: onnxruntime 1.19 miscomputes a branch that shares an int8 verifier's constants.
     if isinstance(model.rescoring, Rescoring):
         share_constants(proto.graph)
+    compact(proto.graph)
     described = {
         "edgeface.threshold": repr(model.threshold),
         "edgeface.smallest_face": repr(search.sizes.smallest_face),

@@ -25,7 +25,7 @@ from edgeface.detection.features import (
     log_table,
     logarithm,
     logarithm_graph,
-    sides_graph,
+    rows_and_columns_graph,
     space_to_depth_graph,
 )
 from edgeface.detection.sampling import Picture, float_planes, float_planes_graph
@@ -110,10 +110,10 @@ class OnePassSearch:
 
         def search(descriptors: Var, anchors: Var, scale: Var, least: Var, *kept: Var) -> list[Var]:
             layers, logs, chroma = levels.inputs(scale, *kept)
-            cells, places = zip(*self._cells_graph(layers, mark(logs), chroma, least), strict=True)
+            cells, places = zip(*self._cells_graph(layers, mark(logs), chroma), strict=True)
             return [
                 op.concat([descriptors, *cells], axis=0),
-                op.concat([anchors, op.div(op.concat(places, axis=0), scale)], axis=0),
+                op.concat([anchors, op.div(op.max([op.concat(places, axis=0), least]), scale)], axis=0),
                 op.div(scale, floats(step)),
                 op.identity(floats(self._next_least)),
                 *map(levels.reduce, kept),
@@ -179,18 +179,16 @@ class OnePassSearch:
             result = filter_maps([layer], add_coarser(maps.pop(), result), chroma)
             yield windows(grid, result)
 
-    def _cells_graph(
-        self, first: Sequence[Layer], logs: Var, chroma: Var, least: Var
-    ) -> Iterator[Windows[Var]]:
+    def _cells_graph(self, first: Sequence[Layer], logs: Var, chroma: Var) -> Iterator[Windows[Var]]:
         maps = [logs]
         for layers in first, *self.down[1:]:
             maps.append(filter_maps_graph(layers, maps[-1], chroma))
         result, maker = maps.pop(), self.down[-1][-1]
         for layer, grid, layers in zip(self.up[::-1], self.grids[::-1], self.down[-2::-1], strict=True):
-            sides = sides_graph(finer := maps.pop(), layers[-1])
+            sides = rows_and_columns_graph(finer := maps.pop(), layers[-1])
             coarser = as_bytes_graph(result, maker, partial(_doubled_graph, sides))
             result, maker = filter_maps_graph([layer], op.add(finer, coarser), chroma), layer
-            yield windows_graph(grid, result, layer, sides, least)
+            yield windows_graph(grid, result, layer, sides)
 
 
 @Stored("sampled_search")

@@ -3,18 +3,17 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple
+from typing import Generic, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.ndimage import map_coordinates
 from spox import Var
 
 from edgeface.common.arrays import Floats
 from edgeface.detection import sampling
-from edgeface.detection.features import TONE_STEP, Luma, Planes, Value
+from edgeface.detection.features import TONE_STEP, Luma, Planes, Value, squares
 from edgeface.detection.pyramid import interpolate
-from edgeface.detection.sampling import Sampler
+from edgeface.detection.sampling import GraphSampler, Sampler
 from edgeface.detection.tables import Table, affine
 from edgeface.detection.terms import floats, mix, pick
 from edgeface.graphs.opset import op
@@ -54,7 +53,7 @@ class SampledPatches:
         """Of a patch's centre and axis, in fine units."""
         return boxes[:, [0, 1, 3, 3]] * np.float32(_FINE * np.repeat([1, self.context / self.size], 2))
 
-    def cut(self, source: Sampler[NDArray[Any]], places: RotatedBoxes[Floats]) -> Planes[Floats]:
+    def cut(self, source: Sampler, places: RotatedBoxes[Floats]) -> Planes[Floats]:
         terms = np.rint(self._lengths(places.boxes) * _directions(places.rotations))
 
         def sample(read: Callable[..., Floats], tables: Floats) -> Floats:
@@ -69,40 +68,36 @@ class SampledPatches:
         if self.chroma_margin is None:
             return Planes(grey)
         side = math.isqrt((tables := self._tables(self.chroma_margin, 2)).shape[2])
-        return Planes(grey, sample(sampling.chroma, tables).reshape(2, -1, side, side).swapaxes(0, 1))
-
-    def cut_graph(self, source: Sampler[Var], places: RotatedBoxes[Var]) -> Luma:
-        """One reading serves the luma's points and then the chroma's."""
-        size = self.size
-        tables = [self._tables().reshape(2, 4, size, size).swapaxes(2, 3).reshape(2, 4, -1)]
-        tables += [] if self.chroma_margin is None else [self._tables(self.chroma_margin, 2)]
-        terms = op.mul(
-            affine(self._lengths, Table(places.boxes, 4)), affine(_directions, Table(places.rotations, 2))
+        return Planes(
+            grey, np.rint(sample(sampling.chroma, tables)).reshape(2, -1, side, side).swapaxes(0, 1)
         )
-        terms = op.unsqueeze(op.round(terms), op.const([1]))
+
+    def cut_graph(self, source: GraphSampler, places: Table) -> Luma:
+        """One reading serves the luma's points and then the chroma's."""
+        tables = [self._tables()[..., squares(self.size).ravel()]]
+        tables += [] if self.chroma_margin is None else [self._tables(self.chroma_margin, 2)]
+        lengths = affine(lambda row: self._lengths(row.boxes), places)
+        terms = op.round(op.mul(lengths, affine(lambda row: _directions(row.rotations), places)))
         points = [op.matmul(terms, constant(table)) for table in np.concatenate(tables, axis=2)]
         held = sampling.hold_graph(source, *points)
         inside = op.cast(op.and_(*map(op.equal, points, held)), to=np.float32)
-        pixels = op.mul(sampling.pixels_graph(source, held), inside)  # (n, k, points)
-
-        def after_luma(values: Var) -> Var:
-            return op.slice(values, *(op.const([number]) for number in (size**2, 2**31, 2)))
+        pixels = op.mul(sampling.pixels_graph(source, held), inside)  # (k, n, points)
+        if self.chroma_margin is None:
+            return Luma(sampling.luma_graph(source, pixels, 0.5), self.size, source.tones, None)
+        counts = [table.shape[2] for table in tables]
+        grey, colour = op.split(pixels, op.const(counts), axis=2)
 
         def from_planes(planes: Var) -> Var:
-            found = sampling.from_planes_graph(source, planes, (after_luma(held[0]), after_luma(held[1])))
-            found = op.transpose(op.reshape(found, op.const([2, -1, tables[1].shape[2]])), perm=[1, 0, 2])
-            return op.mul(found, after_luma(inside))
+            x, y, shown = (
+                op.slice(each, *map(op.const, (counts[:1], [2**31], [1]))) for each in (*held, inside)
+            )
+            return op.mul(sampling.from_planes_graph(source, planes, (x, y)), op.flatten(shown, axis=2))
 
-        grey = op.slice(
-            op.matmul(source.to_luma, pixels), *(op.const([number]) for number in (0, size**2, 2))
+        chroma = sampling.chroma_graph(
+            source, from_planes, lambda: op.gemm(op.flatten(colour), source.to_chroma, transA=1)
         )
-        if self.chroma_margin is None:
-            return Luma(grey, source.tones, None, size)
-        chroma = sampling.planes_or_graph(
-            source, from_planes, lambda: op.matmul(source.to_chroma, after_luma(pixels))
-        )
-        side = math.isqrt(tables[1].shape[2])
-        return Luma(grey, source.tones, op.reshape(chroma, op.const([-1, 2, side, side])), size)
+        chroma = op.reshape(chroma, op.const([-1, *[math.isqrt(counts[1])] * 2, 4]))
+        return Luma(sampling.luma_graph(source, grey, 0.5), self.size, source.tones, chroma)
 
 
 @Stored("upright_patches")
@@ -136,7 +131,7 @@ class UprightPatches:
             return Planes(grey)
         return Planes(grey, sample(planes.chroma, self.chroma_size))
 
-    def cut_graph(self, planes: Planes[Var], places: RotatedBoxes[Var]) -> Planes[Var]:
+    def cut_graph(self, planes: Planes[Var], places: Table) -> Planes[Var]:
         # GridSample counts from -1 to 1 along each side. One product then gives every point of every patch.
         axes = op.mul(pick(places.boxes, 3), places.rotations)
         sides = op.gather(op.cast(op.shape(planes.grey), to=np.float32), op.const([3, 2, 3, 2, 2, 3]))
@@ -180,7 +175,7 @@ class CanvasPatches:
             patch[0] = interpolate(interpolate(canvas, ys, -2), xs, -1) * inside
         return Planes(patches)
 
-    def cut_graph(self, planes: Planes[Var], places: RotatedBoxes[Var]) -> Planes[Var]:
+    def cut_graph(self, planes: Planes[Var], places: Table) -> Planes[Var]:
         half = self.context / 2
         corners = mix(
             places.boxes, np.array([[1, 0, 1, 0], [0, 1, 0, 1], [0] * 4, [-half, -half, half, half]])

@@ -15,7 +15,7 @@ from edgeface.common.arrays import Floats
 from edgeface.detection.candidates import WIDTHS, Candidates, choose, choose_graph, update, update_graph
 from edgeface.detection.stages import Stages
 from edgeface.detection.tables import Table, affine
-from edgeface.detection.terms import floats
+from edgeface.detection.terms import floats, mix
 from edgeface.detection.verifier import Verifier, judge, judge_graph
 from edgeface.graphs.opset import op, unknown_ranks
 from edgeface.graphs.parts import Stored
@@ -49,15 +49,10 @@ def uncertain(refinement: Refinement, found: Candidates) -> NDArray[np.bool_]:
 
 
 def uncertain_graph(refinement: Refinement, found: Table) -> Var:
-    excess = op.reduce_max(affine(lambda row: _excesses(refinement, row), found), op.const([1]), keepdims=0)
-    odds = affine(lambda row: row.odds[:, 0], found)
-    return op.and_(op.greater(excess, floats(0)), op.greater(odds, floats(refinement.doubt[0])))
-
-
-def _averaged(refinement: Refinement, sums: Candidates, patches: int) -> Candidates:
-    return sums._replace(
-        odds=sums.odds / (1 + (patches - 1) * refinement.first_weight), yaw=sums.yaw / patches
-    )
+    """The sum of the excesses, which any shortfall in the odds outweighs."""
+    parts = op.relu(affine(lambda row: [_excesses(refinement, row), refinement.doubt[0] - row.odds], found))
+    reasons = _excesses(refinement, Candidates._make(np.zeros((1, n)) for n in WIDTHS)).size
+    return op.greater(mix(parts, [*[1] * reasons, -1e15]), floats(0))
 
 
 def refine(
@@ -65,11 +60,9 @@ def refine(
 ) -> Candidates:
     """Verify proposals, and keep one a face. For a search whose planes are the picture itself."""
     settled = waiting.take([])
-    for patches in 1, 2:
-        sums = update(
-            waiting, judge(verifier, planes, waiting.places, waiting.scores), refinement.first_weight
-        )
-        found = choose(settled.join(_averaged(refinement, sums, patches)), overlap)
+    for _ in range(2):
+        judged = judge(verifier, planes, waiting.places, waiting.scores)
+        found = choose(settled.join(update(waiting, judged, refinement.first_weight)), overlap)
         needed = uncertain(refinement, found)
         waiting, settled = found.take(needed), found.take(~needed)
     return found
@@ -79,16 +72,14 @@ def refine_graph(
     refinement: Refinement, verifier: Verifier, planes: Any, waiting: Table, overlap: float, stages: Stages
 ) -> Table:
     """A loop holds the verifier once, and runs only while a row waits: operators cost time even on none."""
-    ones = Candidates._make(map(np.ones, WIDTHS))
-    shares = floats([np.hstack(_averaged(refinement, ones, patches)) for patches in (1, 2)])
 
     def some(rows: Var) -> Var:
         return op.cast(op.shape(rows, end=1), to=np.bool_)
 
-    def look(number: Var, _: Var, rows: Var, settled: Var, __: Var) -> Sequence[Var]:
+    def look(_: Var, __: Var, rows: Var, settled: Var, ___: Var) -> Sequence[Var]:
         before = waiting.holding(rows)
-        sums = update_graph(before, judge_graph(verifier, planes, before, stages), refinement.first_weight)
-        every = op.concat([settled, op.mul(sums.matrix, op.gather(shares, number))], axis=0)
+        after = update_graph(before, judge_graph(verifier, planes, before, stages), refinement.first_weight)
+        every = op.concat([settled, after.matrix], axis=0)
         found = choose_graph(waiting.holding(every), overlap)
         needed = uncertain_graph(refinement, found)
         rows = found.where(needed).matrix

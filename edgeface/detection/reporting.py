@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Generic, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +10,10 @@ from spox import Var
 
 from edgeface.common.arrays import Floats
 from edgeface.detection import boxes
-from edgeface.detection.candidates import Candidates
+from edgeface.detection.candidates import WIDTHS, Candidates
 from edgeface.detection.features import Value
 from edgeface.detection.pyramid import Limits
-from edgeface.detection.tables import Table, affine
+from edgeface.detection.tables import Table, affine, split
 from edgeface.detection.terms import floats
 from edgeface.graphs.opset import op
 from edgeface.graphs.parts import Stored
@@ -47,9 +47,11 @@ def probability(reporting: Reporting, odds: Floats) -> Floats:
     return np.asarray(1 / (1 + np.exp(-damped)), np.float32)
 
 
-def probability_graph(reporting: Reporting, odds: Var) -> Var:
+def probability_graph(reporting: Reporting, found: Table) -> Var:
     # onnxruntime's Sigmoid is an approximation that would bring the ties back.
-    short = op.leaky_relu(op.sub(floats(reporting.certain_odds), odds), alpha=reporting.damping)
+    short = op.leaky_relu(
+        affine(lambda row: reporting.certain_odds - row.odds, found), alpha=reporting.damping
+    )
     certain = floats(math.exp(reporting.certain_odds))
     return op.div(certain, op.add(op.exp(short), certain))
 
@@ -62,34 +64,41 @@ def report(
     threshold: float,
 ) -> Found[Floats]:
     """Those that are within the size limits and reach the threshold, clipped to the picture."""
-    visible, scores = boxes.clip(candidates.upright, image), probability(reporting, candidates.odds)
+    corners, scores = boxes.clip(candidates.upright, image), probability(reporting, candidates.odds)
     heights, slack = candidates.heights[:, 0], reporting.size_slack
-    passed = (scores[:, 0] >= threshold) & (visible[:, 2:].min(axis=1) >= reporting.least_visible)
+    passed = (scores[:, 0] >= threshold) & (_visible(reporting, corners).min(axis=1) >= 0)
     passed &= (heights >= slack * limits.min_size) & (slack * heights <= limits.max_size)
-    return _found(candidates._replace(upright=visible, odds=scores).take(passed))
+    return _found(_Row(np.hstack(candidates)[passed], corners[passed], scores[passed]))
 
 
-def _found(row: Candidates) -> Found[Floats]:
-    """Once `upright` is clipped and `odds` holds scores."""
-    pitch, roll, landmarks = row.pose[:, 0], row.pose[:, 1], row.pose[:, 2:].reshape(-1, 5, 2)
-    return Found(row.upright, row.odds[:, 0], row.yaw[:, 0], pitch, roll, landmarks)
+class _Row(NamedTuple):
+    candidate: Any
+    corners: Any
+    scores: Any
+
+
+def _visible(reporting: Reporting, corners: Floats) -> Floats:
+    return boxes.from_corners(corners)[:, 2:] - reporting.least_visible
+
+
+def _found(row: _Row) -> Found[Floats]:
+    face = Candidates._make(split(row.candidate, WIDTHS))
+    pitch, roll, landmarks = face.pose[:, 0], face.pose[:, 1], face.pose[:, 2:].reshape(-1, 5, 2)
+    return Found(boxes.from_corners(row.corners), row.scores[:, 0], face.yaw[:, 0], pitch, roll, landmarks)
 
 
 def report_graph(
     reporting: Reporting, image: Var, candidates: Table, limits: Limits[Var], threshold: Var
 ) -> Found[Var]:
     slack = reporting.size_slack
-    visible, scores = (
-        boxes.clip_graph(candidates.upright, image),
-        probability_graph(reporting, candidates.odds),
-    )
+    corners, scores = boxes.clip_graph(candidates, image), probability_graph(reporting, candidates)
     margins = [
         op.sub(scores, threshold),
-        affine(lambda box: box[:, 2:] - reporting.least_visible, visible),
+        affine(lambda each: _visible(reporting, each), Table(corners, 4)),
         op.sub(affine(lambda row: row.heights / slack, candidates), limits.min_size),
-        op.sub(limits.max_size, affine(lambda row: row.heights * slack, candidates)),
+        affine(lambda row: -slack * row.heights, candidates, plus=limits.max_size),
     ]
     least = op.reduce_min(op.concat(margins, axis=1), op.const([1]), keepdims=0)
-    every = affine(lambda row, box, score: row._replace(upright=box, odds=score), candidates, visible, scores)
-    passed = candidates.holding(every).where(op.greater_or_equal(least, floats(0)))
+    every = Table(op.concat([candidates.matrix, corners, scores], axis=1), _Row(sum(WIDTHS), 4, 1))
+    passed = every.where(op.greater_or_equal(least, floats(0)))
     return Found._make(affine(lambda row, n=n: _found(row)[n], passed) for n in range(len(Found._fields)))

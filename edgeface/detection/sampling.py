@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from spox import Var
 
 from edgeface.common.arrays import Floats
-from edgeface.detection.features import TONE_STEP, Luma, Planes, channels_first
-from edgeface.detection.terms import floats, given_or, ints, to_int64
+from edgeface.detection.features import BOTH_SIGNS, TONE_STEP, Luma, Planes
+from edgeface.detection.terms import floats, given_or, ints, sides_graph
 from edgeface.graphs import quantization
 from edgeface.graphs.opset import op
 
@@ -22,7 +22,7 @@ NEUTRAL = 128  # the chroma of grey
 _NO_CHROMA = np.full((2, 1, 1), NEUTRAL, np.uint8)
 RGB = (0, 1, 2)
 # Columns: what grey, red, green and blue each add to luma, to Cb and to Cr.
-MIXING = np.array([[256, 77, 150, 29], [0, -43, -85, 128], [0, 128, -107, -21]], np.float32) / 256
+MIXING = np.array([[256, 77, 150, 29], [0, -43, -85, 128], [0, 128, -107, -21]], np.float32) / np.float32(256)
 PLAIN_TONES = (np.arange(256) / TONE_STEP).astype(np.int32)
 
 
@@ -46,72 +46,113 @@ def float_planes_graph(given: Picture[Var]) -> Planes[Var]:
     return Planes(grey, op.sub(op.cast(colour, to=np.float32), floats(NEUTRAL)))
 
 
-class Sampler(NamedTuple, Generic[Array]):
+class Sampler(NamedTuple):
     """A picture, ready to be read at any points."""
 
-    flat: Array  # the image's bytes in one row
-    sides: tuple[Array, Array]  # float: width and height
-    last: tuple[Array, Array]  # float: x and y of a point in the last pixel
-    strides: tuple[Array, Array]  # int32: bytes to the next column and to the next row
-    channels: Array  # int32 (k, 1): the bytes of a pixel that count: one for grey, three for colour
-    to_luma: Array  # (1, k)
-    to_chroma: Array  # (2, k)
-    chroma: Array | None  # as in `Picture`
-    tones: Array  # int32 (256,): what the filters see for each luma, in `TONE_STEP`s
-    # In a graph: whether to read other bytes than `flat`, and those. One value for both would be a copy.
-    smoothed: tuple[Array, Array] | None = None
+    flat: NDArray[np.uint8]  # the image's bytes in one row
+    sides: Floats  # width and height
+    strides: NDArray[np.int32]  # bytes to the next column and to the next row
+    channels: NDArray[np.int32]  # (k, 1): the bytes of a pixel that count: one for grey, three for colour
+    mixing: Floats  # (3, k): those columns of `MIXING`
+    planes: NDArray[np.uint8] | None  # a grey image's chroma
+    tones: NDArray[np.int32]  # (256,): what the filters see for each luma, in `TONE_STEP`s
 
 
-def sampler(given: Picture[NDArray[Any]]) -> Sampler[NDArray[Any]]:
+class GraphSampler(NamedTuple):
+    """A `Sampler` in the shapes that save the most nodes."""
+
+    rows: Var  # (height, bytes)
+    flat: Var
+    sides: Var  # height and width
+    last: tuple[Var, Var]  # x and y of a point in the last pixel
+    strides: tuple[Var, Var]
+    channels: Var  # (k, 1, 1)
+    to_luma: Var  # (1, k)
+    to_mean: Var  # (1, 2k): the luma of two pixels
+    to_chroma: Var  # (k, 4): with both signs
+    planes: tuple[Var, Var] | None  # whether to read them, and the Optional
+    tones: Var  # (1, 256)
+    # Whether to read other bytes than `rows`, and those. One value for both would be a copy.
+    smoothed: tuple[Var, Var] | None = None
+
+
+_GREY, _COLOUR = slice(1), slice(1, 4)  # columns of `MIXING`
+_INSIDE = 0.25  # how far a point is held from the far borders
+
+
+def sampler(given: Picture[NDArray[Any]]) -> Sampler:
     height, width, depth = np.atleast_3d(given.image).shape
     channels = np.array([0, *(RGB if given.channels is None else given.channels)], np.int32)
-    used = slice(1, 4) if depth >= 3 else slice(1)
+    used = _COLOUR if depth >= 3 else _GREY
     return Sampler(
         given.image.ravel(),
-        (np.array(width, np.float32), np.array(height, np.float32)),
-        (np.array(width - 0.25, np.float32), np.array(height - 0.25, np.float32)),
-        (np.array(depth, np.int32), np.array(width * depth, np.int32)),
+        np.array([width, height], np.float32),
+        np.array([depth, width * depth], np.int32),
         channels[used, None],
-        MIXING[:1, used],
-        MIXING[1:, used],
-        given.chroma,
+        MIXING[:, used],
+        given.chroma if depth < 3 else None,
         PLAIN_TONES,
     )
 
 
-def sampler_graph(given: Picture[Var]) -> Sampler[Var]:
-    shape = op.cast(op.concat([op.shape(given.image), op.const([1])], axis=0), to=np.int32)
-    height, width, depth = (op.gather(shape, op.const(axis)) for axis in range(3))
-    start, end = (op.gather(ints(bounds), depth) for bounds in ([[0]] * 3 + [[1]] * 2, [[1]] * 3 + [[4]] * 2))
-    sides = op.cast(width, to=np.float32), op.cast(height, to=np.float32)
-    channels = op.concat([ints([0]), given_or(given.channels, lambda: ints(RGB))], axis=0)
-    return Sampler(
+def sampler_graph(given: Picture[Var]) -> GraphSampler:
+    def weights(used: slice) -> list[Var]:
+        to_luma, to_chroma = MIXING[:1, used], MIXING[1:, used]
+        return list(map(floats, (to_luma, np.tile(to_luma / 2, 2), to_chroma.T @ BOTH_SIGNS)))
+
+    def colour() -> list[Var]:
+        channels = given_or(
+            given.channels,
+            lambda: ints(np.reshape(RGB, (3, 1, 1))),
+            lambda order: op.reshape(order, op.const([3, 1, 1])),
+        )
+        return [channels, *weights(_COLOUR), op.const(False)]
+
+    def grey() -> list[Var]:
+        has_planes = op.optional_has_element(given.chroma) if given.chroma else op.const(False)
+        return [ints([[[0]]]), *weights(_GREY), has_planes]
+
+    shape = op.shape(op.reshape(given.image, op.const([0, 0, -1])), start=1)
+    width, depth = op.split(op.cast(shape, to=np.int32), num_outputs=2)
+    channels, to_luma, to_mean, to_chroma, has_planes = op.if_(
+        op.greater(depth, ints(2)), then_branch=colour, else_branch=grey
+    )
+    sides = sides_graph(given.image)
+    return GraphSampler(
+        op.reshape(given.image, op.const([0, -1])),
         op.reshape(given.image, op.const([-1])),
         sides,
-        (op.sub(sides[0], floats(0.25)), op.sub(sides[1], floats(0.25))),
+        x_and_y(op.sub(sides, floats(_INSIDE))),
         (depth, op.mul(width, depth)),
-        op.reshape(op.slice(channels, start, end), op.const([-1, 1])),
-        op.slice(floats(MIXING[:1]), start, end, ints([1])),
-        op.slice(floats(MIXING[1:]), start, end, ints([1])),
-        given.chroma,
-        ints(PLAIN_TONES),
+        channels,
+        to_luma,
+        to_mean,
+        to_chroma,
+        (has_planes, given.chroma) if given.chroma else None,
+        ints([PLAIN_TONES]),
     )
+
+
+def x_and_y(sides: Var) -> tuple[Var, Var]:
+    """The scalars in a height and a width."""
+    return op.gather(sides, op.const(1)), op.gather(sides, op.const(0))
 
 
 # x and y in the picture, which broadcast to the points' shape. Each point is read from the pixel it lies in.
 Points = tuple[Array, Array]
 
 
-def hold(source: Sampler[NDArray[Any]], x: Floats, y: Floats) -> Points[NDArray[Any]]:
+def hold(source: Sampler, x: Floats, y: Floats) -> Points[NDArray[Any]]:
     """Move points into the picture."""
-    return x.clip(0, source.last[0]), y.clip(0, source.last[1])
+    right, bottom = source.sides - np.float32(_INSIDE)
+    return x.clip(0, right), y.clip(0, bottom)
 
 
-def hold_graph(source: Sampler[Var], x: Var, y: Var) -> Points[Var]:
+def hold_graph(source: GraphSampler, x: Var, y: Var) -> Points[Var]:
     return op.clip(x, floats(0), source.last[0]), op.clip(y, floats(0), source.last[1])
 
 
-def _offsets(points: Points[NDArray[Any]], strides: Sequence[Any]) -> NDArray[np.int32]:
+def _offsets(points: Points[NDArray[Any]], strides: Any) -> NDArray[np.int32]:
     x, y = (values.astype(np.int32) * stride for values, stride in zip(points, strides, strict=True))
     return np.ravel(x + y)
 
@@ -124,74 +165,83 @@ def _offsets_graph(points: Points[Var], strides: Sequence[Var | None]) -> Var:
     return op.add(x, y)
 
 
-def read(source: Sampler[NDArray[Any]], offsets: NDArray[np.int32]) -> Floats:
+def read(source: Sampler, offsets: NDArray[np.int32]) -> Floats:
     """(k, n): the pixels that start at these bytes."""
     return np.asarray(source.flat[offsets + source.channels], np.float32)
 
 
-def read_graph(source: Sampler[Var], offsets: Var) -> Var:
-    """Offsets (..., 1, n) give pixels (..., k, n)."""
+def read_graph(source: GraphSampler, offsets: Var) -> Var:
+    """Offsets (m, n) give pixels (k, m, n)."""
     indices = op.add(offsets, source.channels)
     every = op.reshape(indices, op.const([-1]))
-    found = _of_bytes_graph(source, lambda flat: op.gather_elements(flat, every))  # far quicker than Gather
+    found = _of_bytes_graph(
+        source, lambda _, flat: op.gather_elements(flat, every)
+    )  # far quicker than Gather
     return op.cast(op.reshape(found, op.shape(indices), allowzero=1), to=np.float32)
 
 
-def _of_bytes_graph(source: Sampler[Var], use: Callable[[Var], Var]) -> Var:
+def _of_bytes_graph(source: GraphSampler, use: Callable[[Var, Var], Var]) -> Var:
+    """`use` gets the bytes in rows and in one row."""
     if source.smoothed is None:
-        return use(source.flat)
-    chosen, flat = source.smoothed
-    return op.if_(chosen, then_branch=lambda: [use(flat)], else_branch=lambda: [use(source.flat)])[0]
-
-
-def luma(source: Sampler[NDArray[Any]], points: Points[NDArray[Any]]) -> Floats:
-    """(1, n)"""
-    return np.asarray(source.to_luma @ read(source, _offsets(points, source.strides)), np.float32)
-
-
-def pixels_graph(source: Sampler[Var], points: Points[Var]) -> Var:
-    return read_graph(source, _offsets_graph(points, source.strides))
-
-
-def _has_planes(source: Sampler[NDArray[Any]]) -> bool:
-    return source.chroma is not None and len(source.channels) == 1
-
-
-def chroma(source: Sampler[NDArray[Any]], points: Points[NDArray[Any]]) -> Floats:
-    """Cb and Cr (2, n) around zero."""
-    if not _has_planes(source):
-        return np.asarray(source.to_chroma @ read(source, _offsets(points, source.strides)), np.float32)
-    assert source.chroma is not None
-    rows, columns = source.chroma.shape[1:]
-    x, y = (
-        at * (np.float32(n) / side) for at, n, side in zip(points, (columns, rows), source.sides, strict=True)
-    )
-    return np.asarray(source.chroma.reshape(2, -1)[:, _offsets((x, y), (1, columns))] - np.float32(NEUTRAL))
-
-
-def planes_or_graph(
-    source: Sampler[Var], from_planes: Callable[[Var], Var], from_pixels: Callable[[], Var]
-) -> Var:
-    """Only a grey image takes its chroma from planes."""
-    if (planes := source.chroma) is None:
-        return from_pixels()
+        return use(source.rows, source.flat)
+    chosen, rows = source.smoothed
     return op.if_(
-        op.and_(op.optional_has_element(planes), op.less(source.strides[0], ints(3))),
-        then_branch=lambda: [from_planes(op.optional_get_element(planes))],
-        else_branch=lambda: [from_pixels()],
+        chosen,
+        then_branch=lambda: [use(rows, op.reshape(rows, op.const([-1])))],
+        else_branch=lambda: [use(source.rows, source.flat)],
     )[0]
 
 
-def from_planes_graph(source: Sampler[Var], planes: Var, points: Points[Var]) -> Var:
+def luma(source: Sampler, points: Points[NDArray[Any]]) -> Floats:
+    """(1, n)"""
+    return np.asarray(source.mixing[:1] @ read(source, _offsets(points, source.strides)), np.float32)
+
+
+def pixels_graph(source: GraphSampler, points: Points[Var]) -> Var:
+    return read_graph(source, _offsets_graph(points, source.strides))
+
+
+def luma_graph(source: GraphSampler, pixels: Var, plus: float = 0) -> Var:
+    """(1, n) of pixels (k, ...)."""
+    return op.gemm(source.to_luma, op.flatten(pixels), floats(plus) if plus else None)
+
+
+def chroma(source: Sampler, points: Points[NDArray[Any]]) -> Floats:
     """Cb and Cr (2, n) around zero."""
-    columns, rows = (op.shape(planes, start=axis, end=axis + 1) for axis in (2, 1))
+    if source.planes is None:
+        return np.asarray(source.mixing[1:] @ read(source, _offsets(points, source.strides)), np.float32)
+    rows, columns = source.planes.shape[1:]
     x, y = (
-        op.mul(at, op.div(op.cast(n, to=np.float32), side))
-        for at, n, side in zip(points, (columns, rows), source.sides, strict=True)
+        at * (np.float32(n) / side) for at, n, side in zip(points, (columns, rows), source.sides, strict=True)
     )
-    offsets = op.reshape(_offsets_graph((x, y), (None, op.cast(columns, to=np.int32))), op.const([1, -1]))
+    return np.asarray(source.planes.reshape(2, -1)[:, _offsets((x, y), (1, columns))] - np.float32(NEUTRAL))
+
+
+def chroma_graph(
+    source: GraphSampler, from_planes: Callable[[Var], Var], from_pixels: Callable[[], Var]
+) -> Var:
+    """Bytes, from floats of both signs."""
+    if source.planes is None:
+        return quantization.quantize_graph(from_pixels(), 1)
+    chosen, planes = source.planes
+    (found,) = op.if_(
+        chosen,
+        then_branch=lambda: [from_planes(op.optional_get_element(planes))],
+        else_branch=lambda: [from_pixels()],
+    )
+    return quantization.quantize_graph(found, 1)
+
+
+def from_planes_graph(source: GraphSampler, planes: Var, points: Points[Var]) -> Var:
+    """(n, 4): Cb and Cr with both signs."""
+    shape = op.shape(planes, start=1)
+    scales = x_and_y(op.div(op.cast(shape, to=np.float32), source.sides))
+    x, y = map(op.mul, points, scales)
+    offsets = _offsets_graph((x, y), (None, op.cast(x_and_y(shape)[0], to=np.int32)))
+    offsets = op.flatten(offsets, axis=0)
     found = op.gather_elements(op.flatten(planes), op.concat([offsets, offsets], axis=0), axis=1)
-    return op.sub(op.cast(found, to=np.float32), floats(NEUTRAL))
+    centring = floats(-NEUTRAL * BOTH_SIGNS.sum(axis=0))
+    return op.gemm(op.cast(found, to=np.float32), floats(BOTH_SIGNS), centring, transA=1)
 
 
 def tone(tones: NDArray[Any], levels: Floats) -> NDArray[Any]:
@@ -199,7 +249,7 @@ def tone(tones: NDArray[Any], levels: Floats) -> NDArray[Any]:
     return np.asarray(tones[(levels + np.float32(0.5)).astype(np.int32)])
 
 
-def level(source: Sampler[NDArray[Any]], scale: np.float32, stride: int) -> Planes[Floats]:
+def level(source: Sampler, scale: np.float32, stride: int) -> Planes[Floats]:
     """The picture at a scale, with even sides. Each luma is the mean of four pixels.
 
     The chroma has a value for every `stride` of them. A colour image's comes from pixels that the luma read.
@@ -207,54 +257,54 @@ def level(source: Sampler[NDArray[Any]], scale: np.float32, stride: int) -> Plan
     columns, rows = (_quarter_points(side, scale) for side in source.sides)
     lines = mean_of_bytes(*source.flat.reshape(-1, int(source.strides[1]))[rows]).T
     picked = lines[columns[:, None] * source.strides[0] + source.channels].astype(np.float32)
-    grey = np.tensordot(source.to_luma[0] / 2, picked.sum(axis=0), 1).T
-    if _has_planes(source):
+    grey = np.tensordot(source.mixing[0] / 2, picked.sum(axis=0), 1).T
+    if source.planes is not None:
         x, y = (
             np.arange(0, side, stride, dtype=np.float32) + np.float32(stride / 2) for side in grey.T.shape
         )
         colour = chroma(source, hold(source, x / scale, y[:, None] / scale)).reshape(2, len(y), len(x))
     else:
         middles = slice(stride // 2 - 1, None, stride)
-        colour = np.tensordot(source.to_chroma, picked[1, :, middles, middles], 1).swapaxes(1, 2)
+        colour = np.tensordot(source.mixing[1:], picked[1, :, middles, middles], 1).swapaxes(1, 2)
     return Planes(np.asarray(grey[None, None], np.float32), colour[None])
 
 
-def level_graph(source: Sampler[Var], scale: Var, stride: int) -> Luma:
+def level_graph(source: GraphSampler, scale: Var, stride: int) -> Luma:
     """Whole rows are quick to copy, so columns are picked after transposing."""
-    sides = [_even_graph(op.mul(side, scale)) for side in source.sides]
-    columns, rows = (_quarter_points_graph(side, scale) for side in sides)
-    shape = to_int64(op.max([op.mul(source.strides[1], ints([-1, 1])), ints(-1)]))
-    halves = op.split(rows, num_outputs=2)
+    sides = op.mul(source.sides, scale)
+    width, height = x_and_y(op.sub(sides, op.mod(sides, floats(2), fmod=1)))
+    columns = _quarter_points_graph(width, scale, _QUARTERS[..., None, None])
+    rows = _quarter_points_graph(height, scale, _QUARTERS)
+    halves = [op.gather(rows, op.const(half)) for half in (0, 1)]
 
-    def lines(flat: Var) -> Var:
-        whole_rows = op.reshape(flat, shape)
+    def lines(whole_rows: Var, _: Var) -> Var:
         return mean_of_bytes_graph(*(op.gather(whole_rows, half) for half in halves))
 
-    starts = op.mul(op.unsqueeze(columns, op.const([1])), source.strides[0])
-    lines_last = op.transpose(_of_bytes_graph(source, lines), perm=[2, 0, 1])
-    picked = op.gather(lines_last, op.add(starts, source.channels))  # (2, k, columns, 1, rows)
-    weights = op.mul(op.concat([source.to_luma] * 2, axis=1), floats(0.5))
-    means = op.matmul(weights, op.cast(op.flatten(picked, axis=2), to=np.float32))
+    lines_last = op.transpose(_of_bytes_graph(source, lines))
+    starts = op.add(op.mul(columns, source.strides[0]), source.channels)
+    picked = op.gather(lines_last, starts)  # (2, k, 1, columns, rows)
+    means = op.gemm(source.to_mean, op.cast(op.flatten(picked, axis=2), to=np.float32), floats(0.5))
 
     def from_planes(planes: Var) -> Var:
         x, y = (
             op.div(op.range(floats(stride / 2), op.add(side, floats(stride / 2)), floats(stride)), scale)
-            for side in sides
+            for side in (width, height)
         )
         found = from_planes_graph(source, planes, hold_graph(source, x, op.unsqueeze(y, op.const([1]))))
-        return op.reshape(
-            op.transpose(found), op.concat([op.const([1]), op.shape(y), op.const([-1, 2])], axis=0)
-        )
+        return op.reshape(found, op.concat([op.const([1]), op.shape(y), op.const([-1, 4])], axis=0))
 
     def from_pixels() -> Var:
+        """onnxruntime slices and transposes quickly only while whole lines stay together."""
         first = stride // 2 - 1
-        bounds = [1, first, first], [2**31] * 3, [0, 2, 4], [1, stride, stride]
-        some = op.transpose(op.slice(picked, *map(op.const, bounds)), perm=[0, 3, 4, 2, 1])
-        some = op.cast(op.squeeze(some, op.const([0])), to=np.float32)
-        return op.matmul(some, op.transpose(source.to_chroma))
+        some = op.slice(starts, *map(op.const, ([1, first], [2**31] * 2, [0, 3], [1, stride])))
+        some = op.transpose(op.squeeze(some, op.const([0])), perm=[1, 2, 0])
+        some = op.transpose(op.gather(lines_last, some), perm=[0, 3, 1, 2])  # (1, rows, columns, k)
+        some = op.slice(some, *map(op.const, ([first], [2**31], [1], [stride])))
+        return op.matmul(op.cast(some, to=np.float32), source.to_chroma)
 
-    colour = channels_first(planes_or_graph(source, from_planes, from_pixels))
-    return Luma(op.reshape(means, op.gather(op.shape(picked), op.const([3, 2, 4]))), source.tones, colour)
+    return Luma(
+        means, op.shape(picked, start=2), source.tones, chroma_graph(source, from_planes, from_pixels)
+    )
 
 
 _QUARTERS = np.array([[0.25], [0.75]], np.float32)
@@ -265,13 +315,9 @@ def _quarter_points(side: NDArray[Any], scale: np.float32) -> NDArray[np.int32]:
     return ((np.arange(int(side * scale) // 2 * 2, dtype=np.float32) + _QUARTERS) / scale).astype(np.int32)
 
 
-def _even_graph(side: Var) -> Var:
-    return op.sub(side, op.mod(side, floats(2), fmod=1))
-
-
-def _quarter_points_graph(side: Var, scale: Var) -> Var:
+def _quarter_points_graph(side: Var, scale: Var, quarters: Floats) -> Var:
     numbers = op.range(floats(0), side, floats(1))
-    return op.cast(op.div(op.add(numbers, floats(_QUARTERS)), scale), to=np.int32)
+    return op.cast(op.div(op.add(numbers, floats(quarters)), scale), to=np.int32)
 
 
 def mean_of_bytes(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> NDArray[np.uint8]:

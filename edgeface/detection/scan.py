@@ -2,17 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import Generic, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from spox import Var
 
 from edgeface.common.arrays import Floats
-from edgeface.detection.boxes import DROPPED, suppress, suppress_graph
+from edgeface.detection.boxes import suppress, suppress_graph
 from edgeface.detection.canvas import CanvasSearch
-from edgeface.detection.features import Value
 from edgeface.detection.one_pass import OnePassSearch, SampledSearch
 from edgeface.detection.patches import RotatedBoxes
+from edgeface.detection.tables import Table, affine
 from edgeface.detection.terms import Linear, floats, pick, read_out, read_out_graph
 from edgeface.detection.windows import ANCHOR, SearchResult, Windows
 from edgeface.graphs.opset import op
@@ -40,11 +41,21 @@ class Scan:
     placement: Linear
 
 
-class Proposals(NamedTuple, Generic[Value]):
-    """Likely faces."""
+class Proposals(NamedTuple):
+    """Likely faces, as arrays (n, columns). A graph holds them as one `Table`."""
 
-    places: RotatedBoxes[Value]
-    scores: Value  # (n, 1) from the last stage
+    boxes: Any  # as in `RotatedBoxes`
+    rotations: Any
+    rolls: Any  # the same in radians
+    scores: Any  # from the last stage
+
+    @property
+    def places(self) -> RotatedBoxes[Floats]:
+        return RotatedBoxes(self.boxes, self.rotations)
+
+
+WIDTHS = Proposals(4, 2, 1, 1)
+_STEEP = 1e15  # by which the least shortfall in height is a score that suppression passes over
 
 
 def reject(stage: Stage, alive: Windows[Floats]) -> tuple[Windows[Floats], Floats]:
@@ -61,29 +72,23 @@ def reject_graph(stage: Stage, alive: Windows[Var]) -> tuple[Windows[Var], Var]:
     return Windows(descriptors, anchors), scores
 
 
-def place(scan: Scan, alive: Windows[Floats]) -> Floats:
-    """Move each window onto its face: centre, width and height."""
+def place(scan: Scan, alive: Windows[Floats], scores: Floats) -> Proposals:
+    """Move each window onto its face."""
     moves, nominal = read_out(scan.placement, alive.descriptors), alive.anchors[:, 2:3]
     sizes = nominal * np.exp(moves[:, 2:3]) * np.array([scan.search.shapes.aspect, 1], np.float32)
-    return np.hstack([alive.anchors[:, :2] + nominal * moves[:, :2], sizes])
+    boxes, rolls = np.hstack([alive.anchors[:, :2] + nominal * moves[:, :2], sizes]), moves[:, 3:]
+    return Proposals(boxes, np.hstack([np.cos(rolls), np.sin(rolls)]), rolls, scores)
 
 
-def place_graph(scan: Scan, alive: Windows[Var]) -> Var:
-    shift = read_out_graph(scan.placement.outputs([0, 1]), alive.descriptors)
-    logs = read_out_graph(
-        scan.placement.outputs([2, 2], [math.log(scan.search.shapes.aspect), 0]), alive.descriptors
-    )
-    moves = op.mul(op.concat([shift, op.exp(logs)], axis=1), pick(alive.anchors, 2))
-    return op.add(moves, op.gemm(alive.anchors, floats(np.eye(ANCHOR, 4) * [1, 1, 0, 0])))
+def place_graph(scan: Scan, alive: Windows[Var], scores: Var) -> Table:
+    def read(columns: list[int], offsets: ArrayLike = 0) -> Var:
+        return read_out_graph(scan.placement.outputs(columns, offsets), alive.descriptors)
 
-
-def rotations(scan: Scan, descriptors: Floats) -> Floats:
-    roll = read_out(scan.placement, descriptors)[:, 3:]
-    return np.hstack([np.cos(roll), np.sin(roll)])
-
-
-def rotations_graph(scan: Scan, descriptors: Var) -> Var:
-    return op.sin(read_out_graph(scan.placement.outputs([3, 3], [math.pi / 2, 0]), descriptors))
+    sizes = op.exp(read([2, 2], [math.log(scan.search.shapes.aspect), 0]))
+    moves = op.mul(op.concat([read([0, 1]), sizes], axis=1), pick(alive.anchors, 2))
+    boxes = op.gemm(alive.anchors, floats(np.eye(ANCHOR, 4) * [1, 1, 0, 0]), moves)
+    rotations = op.sin(read([3, 3], [math.pi / 2, 0]))
+    return Table(op.concat([boxes, rotations, read([3]), scores], axis=1), WIDTHS)
 
 
 def _drops_low_faces(scan: Scan) -> bool:
@@ -96,22 +101,23 @@ def propose(
     alive: Windows[Floats],
     scores: Floats,
     most: int | None = None,
-) -> Proposals[Floats]:
+) -> Proposals:
     """Keep about one of the surviving windows a face, best first, before the costly stage. At most `most`."""
-    boxes = place(scan, alive)
+    found = place(scan, alive, scores)
     if _drops_low_faces(scan):
-        tall = boxes[:, 3] >= alive.anchors[:, 3]
-        alive, boxes, scores = Windows(*(field[tall] for field in alive)), boxes[tall], scores[tall]
-    rows = suppress(searched.to_picture(boxes, boxes), scores, scan.search.shapes.overlap)[:most]
-    return Proposals(RotatedBoxes(boxes[rows], rotations(scan, alive.descriptors[rows])), scores[rows])
+        found = Proposals._make(field[found.boxes[:, 3] >= alive.anchors[:, 3]] for field in found)
+    rows = suppress(searched.to_picture(found.boxes, found.boxes), found.scores, scan.search.shapes.overlap)
+    return Proposals._make(field[rows[:most]] for field in found)
 
 
 def propose_graph(
     scan: Scan, searched: SearchResult[Var], alive: Windows[Var], scores: Var, most: Var | None = None
-) -> Proposals[Var]:
-    boxes = place_graph(scan, alive)
-    if _drops_low_faces(scan):  # suppression passes over a score this low
-        scores = op.where(op.less(pick(boxes, 3), pick(alive.anchors, 3)), floats(DROPPED), scores)
+) -> Table:
+    """`most` is as for `suppress_graph`."""
+    found = place_graph(scan, alive, scores)
+    boxes = found.boxes
+    if _drops_low_faces(scan):
+        shortfall = affine(lambda anchors: -_STEEP * anchors[:, 3:4], Table(alive.anchors, ANCHOR))
+        scores = op.min([scores, affine(lambda row: _STEEP * row.boxes[:, 3:], found, plus=shortfall)])
     rows = suppress_graph(searched.to_picture(boxes, boxes), scores, scan.search.shapes.overlap, most)
-    places = RotatedBoxes(op.gather(boxes, rows), rotations_graph(scan, op.gather(alive.descriptors, rows)))
-    return Proposals(places, op.gather(scores, rows))
+    return found.holding(op.gather(found.matrix, rows))

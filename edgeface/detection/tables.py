@@ -33,31 +33,34 @@ class Table:
         return self.holding(op.compress(self.matrix, passed, axis=0))
 
 
-def affine(function: Callable[..., Any], *arguments: Var | Table) -> Var:
+def affine(function: Callable[..., Any], *arguments: Var | Table, plus: Var | None = None) -> Var:
     """A numpy function of matrices as one node. It may pick and scale columns, and add them and constants.
 
     It gets a table as a NamedTuple of arrays, and may return a sequence of fields. The node's weights are
-    what the function makes of an identity matrix.
+    what the function makes of an identity matrix. A function that adds no constant can have `plus` added.
     """
     tables = [
         each if isinstance(each, Table) else Table(each, (each.unwrap_tensor().shape or ())[1])
         for each in arguments
     ]
     sizes = [int(np.sum(table.widths)) for table in tables]
-    probes = _split(np.eye(sum(sizes) + 1, sum(sizes), -1), sizes)
+    probes = split(np.eye(sum(sizes) + 1, sum(sizes), -1), sizes)
     result = function(
         *(
-            probe if isinstance(table.widths, int) else table.widths._make(_split(probe, table.widths))
+            probe if isinstance(table.widths, int) else table.widths._make(split(probe, table.widths))
             for table, probe in zip(tables, probes, strict=True)
         )
     )
     result = result if isinstance(result, np.ndarray) else np.hstack(result)
     bias, weights = result[0], np.subtract(result[1:], result[0], dtype=np.float64)
     matrix = op.concat([table.matrix for table in tables], axis=1) if tables[1:] else tables[0].matrix
+    if plus:
+        assert not bias.any()
+        return op.gemm(matrix, constant(weights), plus)
     if not bias.any() and np.isin(weights, (0, 1)).all() and (weights.sum(axis=0) == 1).all():
         return op.gather(matrix, op.const(weights.argmax(axis=0)), axis=1)
     return op.gemm(matrix, constant(weights), floats(bias) if bias.any() else None)
 
 
-def _split(matrix: Any, widths: Sequence[int]) -> list[Any]:
+def split(matrix: Any, widths: Sequence[int]) -> list[Any]:
     return np.split(matrix, np.cumsum(widths)[:-1], axis=1)

@@ -46,13 +46,20 @@ def to_int64(value: Var) -> Var:
     return op.cast(value, to=np.int64)
 
 
-def given_or(option: Var | None, default: Callable[[], Var]) -> Var:
+def sides_graph(image: Var) -> Var:
+    """The height and the width as floats. onnxruntime merges repeats of these nodes."""
+    return op.cast(op.shape(image, end=2), to=np.float32)
+
+
+def given_or(
+    option: Var | None, default: Callable[[], Var], convert: Callable[[Var], Var] = lambda given: given
+) -> Var:
     """An optional input's value. An initializer as default would print a warning at every load."""
     if option is None:
         return default()
     return op.if_(
         op.optional_has_element(option),
-        then_branch=lambda: [op.optional_get_element(option)],
+        then_branch=lambda: [convert(op.optional_get_element(option))],
         else_branch=lambda: [op.identity(default())],
     )[0]
 

@@ -83,15 +83,15 @@ def predict(verifier: Verifier, descriptors: Floats, scan_scores: Floats) -> Pre
     return Predictions(odds, yaw, moves, np.where(rough < 0, pose[:, MIRRORED_POSE] * MIRRORED_SIGNS, pose))
 
 
-def predict_graph(verifier: Verifier, descriptors: Var, scan_scores: Var) -> Table:
-    """A table of `Predictions`."""
+def predict_graph(verifier: Verifier, descriptors: Var, proposals: Table) -> Table:
+    """A table of `Predictions`, for one with the scan's `scores`."""
 
     def yaw_lines(votes: Floats, size: Floats) -> Floats:
         return read_out(verifier.yaw, np.hstack([votes, size]))
 
-    def as_oriented(*fields: Floats) -> Predictions[Floats]:
-        oriented, votes, scores, yaw, *changes = fields
-        odds = read_out(verifier.odds, np.hstack([votes, scores])) + sum(changes)
+    def as_oriented(row: Any, *fields: Floats) -> Predictions[Floats]:
+        oriented, votes, yaw, *changes = fields
+        odds = read_out(verifier.odds, np.hstack([votes, row.scores])) + sum(changes)
         pose = read_out(verifier.pose, oriented) if verifier.pose else np.zeros((len(odds), POSE), np.float32)
         return Predictions(odds, yaw, read_out(verifier.correction, oriented), pose)
 
@@ -113,9 +113,7 @@ def predict_graph(verifier: Verifier, descriptors: Var, scan_scores: Var) -> Tab
     yaw = op.reduce_max(affine(yaw_lines, votes, op.abs(rough)), op.const([1]))
     yaw = op.clip(yaw, floats(0), floats(90))
     changes = (expand_graph(site, oriented) for site in verifier.sites)
-    found = Table(
-        affine(as_oriented, Table(oriented, len(order)), votes, scan_scores, yaw, *changes), _WIDTHS
-    )
+    found = Table(affine(as_oriented, proposals, Table(oriented, len(order)), votes, yaw, *changes), _WIDTHS)
     return found.holding(op.where(mirrored, affine(as_mirrored, found), found.matrix))
 
 
@@ -128,11 +126,11 @@ def judge(
 
 def judge_graph(verifier: Verifier, planes: Any, candidates: Table, stages: Stages | None = None) -> Table:
     end = stages.end if stages else lambda _, result: result
-    patches = verifier.patches.cut_graph(planes, RotatedBoxes(candidates.boxes, candidates.rotations))
+    patches = verifier.patches.cut_graph(planes, candidates)
     chroma = patches.chroma and end("patches", patches.chroma)
     patches = patches._replace(grey=end("patches", patches.grey), chroma=chroma)
     descriptors = end("verifier_filters", describe_graph(verifier.front_end, patches))
-    found = predict_graph(verifier, descriptors, candidates.scores)
+    found = predict_graph(verifier, descriptors, candidates)
     return found.holding(end("fused_machine", found.matrix))
 
 

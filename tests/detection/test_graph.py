@@ -66,24 +66,29 @@ def table(matrix):
     return Table(matrix, candidates.WIDTHS)
 
 
+def proposed(places):
+    rolls = np.arctan2(places.rotations[:, 1:], places.rotations[:, :1])
+    return scan.Proposals(*places, rolls, np.zeros_like(rolls))
+
+
 def some_candidates(places, **fields):
-    blank = candidates.unverified(scan.Proposals(places, np.zeros((len(places.boxes), 1), np.float32)))
+    blank = candidates.unverified(proposed(places))
     return blank._replace(upright=boxes.enclose(*places), heights=places.boxes[:, 3:], **fields)
 
 
-def updated(places, moves=0, pose=0):
+def updated(before, moves=0, pose=0, weight=1):
     """By the numpy reference, once the graph has agreed."""
-    before, ones = some_candidates(places), np.ones((len(places.boxes), 1), np.float32)
+    ones = np.ones_like(before.odds)
     found = verifier.Predictions(
         *(ones * np.float32(each) for each in (3, -20, moves + np.zeros(4), pose + np.zeros(12)))
     )
     widths = found._make(field.shape[1] for field in found)
     got = run(
-        lambda a, b: candidates.update_graph(table(a), Table(b, widths)).matrix,
+        lambda a, b: candidates.update_graph(table(a), Table(b, widths), weight).matrix,
         np.hstack(before),
         np.hstack(found),
     )
-    assert_same(got, [np.hstack(after := candidates.update(before, found))])
+    assert_same(got, [np.hstack(after := candidates.update(before, found, weight))])
     return after
 
 
@@ -207,12 +212,11 @@ def test_proposals(model, searched, survivors):
     unscaled, (alive, scores) = searched._replace(to_picture=lambda boxes, _: boxes), survivors
 
     def graph(descriptors, anchors, scores):
-        places, scores = scan.propose_graph(model.scan, unscaled, Windows(descriptors, anchors), scores)
-        return [*places, scores]
+        return scan.propose_graph(model.scan, unscaled, Windows(descriptors, anchors), scores).matrix
 
-    places, kept = scan.propose(model.scan, unscaled, alive, scores)
-    assert_same(run(graph, *alive, scores), [*places, kept])
-    assert len(kept) < len(scores)
+    kept = scan.propose(model.scan, unscaled, alive, scores)
+    assert_same(run(graph, *alive, scores), [np.hstack(kept)])
+    assert len(kept.scores) < len(scores)
 
 
 ROLLS = np.radians([0, 50, -80])
@@ -229,9 +233,9 @@ def test_patches_inside_and_past_the_picture(rgb, sampler):
     planes = float_planes(Picture(*to_planes(rgb)))
 
     def graph(*values):
-        return present(sampler.cut_graph(Planes(*values[:2]), RotatedBoxes(*values[2:])))
+        return present(sampler.cut_graph(Planes(*values[:2]), Table(values[2], scan.WIDTHS)))
 
-    assert_same(run(graph, *planes, *PLACES), present(sampler.cut(planes, PLACES)), 0.05)
+    assert_same(run(graph, *planes, np.hstack(proposed(PLACES))), present(sampler.cut(planes, PLACES)), 0.05)
 
 
 def lighting(rgb):
@@ -250,20 +254,20 @@ def test_sampled_patches_are_exact_to_the_bit_in_any_light(shipped, rgb, light, 
     image, chroma = to_planes(lit)
     image = lit if coloured else image
 
-    def graph(image, chroma, *places):
+    def graph(image, chroma, places):
         source = exposure.adjust_graph(rule, sampling.sampler_graph(Picture(image, op.optional(chroma))))
-        return list(sampler.cut_graph(source, RotatedBoxes(*places)).planes())
+        return list(sampler.cut_graph(source, Table(places, scan.WIDTHS)).planes())
 
     plain = sampling.sampler(Picture(image, chroma))
     source = exposure.adjust(rule, plain)
-    assert_same(run(graph, image, chroma, *PLACES), sampler.cut(source, PLACES), 0)
+    assert_same(run(graph, image, chroma, np.hstack(proposed(PLACES))), sampler.cut(source, PLACES), 0)
     assert (source.flat is plain.flat) == (light != "night")
     assert (source.tones == plain.tones).all() == (light == "day") or light == "night"
 
 
 def test_the_pose_is_carried_into_the_picture():
     pose = np.tile(np.float32([0.2, -0.1, *[0.5, 0] * 5]), (3, 1))
-    got = updated(PLACES, pose=pose).pose
+    got = updated(some_candidates(PLACES), pose=pose).pose
     assert_allclose(got[:, :2], np.degrees(np.column_stack([[0.2] * 3, ROLLS - 0.1])), atol=1e-3)
     assert_allclose(got[:, 2:4], PLACES.boxes[:, :2] + PLACES.boxes[:, 3:] / 2 * PLACES.rotations, atol=1e-3)
 
@@ -293,7 +297,10 @@ def test_verdicts_with_an_adaptation(model, patches, proposals):
     site = Expansion(Kernel("rbf", 0.01), descriptors[:2], np.array([[-3.0], [1.0]]), np.zeros(1))
     adapted = replace(model.verifier, sites=(site,))
     predictions = verifier.predict(adapted, descriptors, scores)
-    got = run(lambda *values: verifier.predict_graph(adapted, *values).matrix, descriptors, scores)
+    rows = np.vstack([np.hstack(proposals)] * 2)
+    got = run(
+        lambda a, b: verifier.predict_graph(adapted, a, Table(b, scan.WIDTHS)).matrix, descriptors, rows
+    )
     assert_same(got, [np.hstack(predictions)], 0.02)
     assert_same(
         [predictions.odds[:half], predictions.yaw[:half]],
@@ -302,15 +309,22 @@ def test_verdicts_with_an_adaptation(model, patches, proposals):
     )
 
 
+def test_a_second_patch_is_averaged_with_the_first():
+    first = some_candidates(PLACES, looked=np.float32([[0, 1, 1]]).T, odds=np.float32([[9, 9, -5]]).T)
+    second = updated(first._replace(yaw=first.odds), weight=0.5)
+    assert_same([second.odds.T, second.yaw.T], [[[3, 5, 1 / 3]], [[-20, -5.5, -12.5]]])
+    assert second.looked.all()
+
+
 def test_the_moves_that_are_learned_correct_a_rolled_box():
     wanted = PLACES.boxes + np.float32([5, -3, 2, -6])
     moves = moves_between(*PLACES, wanted).astype(np.float32)
-    assert_same([updated(PLACES, moves).boxes], [wanted])
+    assert_same([updated(some_candidates(PLACES), moves).boxes], [wanted])
 
 
 def test_a_face_on_its_side_has_a_wide_box():
     places = RotatedBoxes(np.float32([[50, 60, 20, 20]]), np.float32([[0, 1]]))
-    assert_same([updated(places, np.log([1, 1, 1.5, 2])).upright], [[[50, 60, 40, 30]]])
+    assert_same([updated(some_candidates(places), np.log([1, 1, 1.5, 2])).upright], [[[50, 60, 40, 30]]])
 
 
 def test_any_sums_of_a_tables_fields_are_one_node():
@@ -398,10 +412,18 @@ def test_refining_mends_the_box_of_a_small_face(shipped, rgb, reference):
 def test_suppression_and_clipping(count):
     rng, image = np.random.default_rng(count), np.zeros((90, 120), np.uint8)
     some, scores = rng.uniform(5, 110, (count, 4)).astype(np.float32), rng.random((count, 1), np.float32)
-    got = run(lambda b, s, i: [boxes.suppress_graph(b, s, 0.3), boxes.clip_graph(b, i)], some, scores, image)
-    assert_array_equal(got[0], boxes.suppress(some, scores, 0.3))
-    assert_same(got[1:], [boxes.clip(some, image)], 0.07)
-    assert (got[1][:, :2] + got[1][:, 2:] <= (120, 90)).all()
+    rows = some_candidates(RotatedBoxes(some, np.ones((count, 2), np.float32) * [1, 0]), odds=scores)
+
+    def graph(rows, image):
+        return [
+            boxes.suppress_graph(table(rows).upright, table(rows).odds, 0.3),
+            boxes.clip_graph(table(rows), image),
+        ]
+
+    kept, corners = run(graph, np.hstack(rows, dtype=np.float32), image)
+    assert_array_equal(kept, boxes.suppress(some, scores, 0.3))
+    assert_same([clipped := boxes.from_corners(corners)], [boxes.from_corners(boxes.clip(some, image))], 0.07)
+    assert (clipped[:, :2] + clipped[:, 2:] <= (120, 90)).all()
 
 
 def test_the_shipped_file_is_what_its_parameters_compile_to(shipped, grey):

@@ -6,7 +6,7 @@ from spox import Tensor, Var, argument
 from edgeface.detection import scan
 from edgeface.detection.features import FrontEnd, describe_graph
 from edgeface.detection.model import shorter_side_graph
-from edgeface.detection.patches import PatchSampler, RotatedBoxes
+from edgeface.detection.patches import PatchSampler
 from edgeface.detection.pyramid import NO_LIMIT, Limits
 from edgeface.detection.sampling import Picture
 from edgeface.detection.terms import floats, pick
@@ -39,14 +39,13 @@ def compile_proposals(parts: scan.Scan, view: PatchEncoder | None = None) -> Com
         alive, scores = scan.reject_graph(stage, alive)
     if view:
         sampler, front_end = view
-        places, scores = scan.propose_graph(parts, searched, alive, scores)
-        descriptors = describe_graph(front_end, sampler.cut_graph(searched.planes, places))
+        found = scan.propose_graph(parts, searched, alive, scores)
+        descriptors = describe_graph(front_end, sampler.cut_graph(searched.planes, found))
     else:
-        descriptors = alive.descriptors
-        places = RotatedBoxes(scan.place_graph(parts, alive), scan.rotations_graph(parts, descriptors))
-    box = searched.to_picture(places.boxes, places.boxes)
+        found, descriptors = scan.place_graph(parts, alive, scores), alive.descriptors
+    box = searched.to_picture(found.boxes, found.boxes)
     return Compiled(
-        inputs, {"box": box, "rotation": places.rotations, "score": scores, "descriptor": descriptors}
+        inputs, {"box": box, "rotation": found.rotations, "score": found.scores, "descriptor": descriptors}
     )
 
 

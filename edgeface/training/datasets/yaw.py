@@ -8,10 +8,10 @@ from spox import Tensor, argument
 
 from edgeface.common.arrays import Floats
 from edgeface.detection import sampling
-from edgeface.detection.features import describe_graph
 from edgeface.detection.patches import RotatedBoxes, SampledPatches
-from edgeface.detection.terms import pick
-from edgeface.detection.verifier import Verifier, correct, predict_graph
+from edgeface.detection.scan import WIDTHS, Proposals
+from edgeface.detection.tables import Table, affine
+from edgeface.detection.verifier import Verifier, correct, judge_graph
 from edgeface.graphs.compiled import Compiled
 
 FACES_AT_ONCE = 64
@@ -27,10 +27,9 @@ class YawEstimator:
         sampled = isinstance(verifier.patches, SampledPatches)
         planes: Any = sampling.sampler_graph(picture) if sampled else sampling.float_planes_graph(picture)
         places = RotatedBoxes(*(argument(Tensor(np.float32, (None, columns))) for columns in (4, 2)))
-        descriptors = describe_graph(verifier.front_end, verifier.patches.cut_graph(planes, places))
-        predictions = predict_graph(
-            verifier, descriptors, pick(places.boxes, 0)
-        )  # no yaw depends on the scan's score
+        # No yaw depends on the other fields.
+        table = Table(affine(lambda *parts: Proposals(*parts, *[0 * parts[0][:, :1]] * 2), *places), WIDTHS)
+        predictions = judge_graph(verifier, planes, table)
         self._predict = Compiled(
             {"grey": grey, **places._asdict()}, {"moves": predictions.moves, "yaw": predictions.yaw}
         )
