@@ -63,8 +63,7 @@ class Frame:
     def cut_grey(self, left: int, top: int, right: int, bottom: int) -> Pixels:
         """A part of the picture, with levels from 0 to 255 as in a JPEG."""
         if self.channels:
-            pixels, order = self.channels
-            return luma(Channels(pixels[top:bottom, left:right], order).picture())
+            return luma(self.channels.cut(left, top, right, bottom).picture())
         part = self.grey[top:bottom, left:right]
         return _mapped(part, _FULL_LUMA) if self.black else part
 

@@ -54,6 +54,13 @@ class Channels(NamedTuple):
         colours = self.pixels[..., 1:] if self.order[0] == "X" else self.pixels[..., :3]
         return colours if "RGB" in self.order else colours[..., ::-1]
 
+    def cut(self, left: int, top: int, right: int, bottom: int) -> "Channels":
+        return self._replace(pixels=self.pixels[top:bottom, left:right])
+
+    def mirrored(self) -> "Channels":
+        """Reversing whole rows of bytes is several times quicker to copy than reversing their pixels."""
+        return Channels(self.pixels[:, ::-1, ::-1], self.order[::-1])
+
     def picture(self) -> Image.Image:
         """As RGB. Pillow reorders the bytes as it reads them, so every order costs the same."""
         buffer: Any = np.ascontiguousarray(self.pixels)

@@ -184,11 +184,12 @@ class Scanner:
             return
         step, chroma = -1 if mirrored else 1, frame.cut_chroma(left, top, right, bottom)
         if frame.channels:
-            pixels, layout = frame.channels.pixels[top:bottom, left:right], frame.channels.order
+            cut = frame.channels.cut(left, top, right, bottom)
+            pixels, layout = cut.mirrored() if mirrored else cut
         else:
-            pixels, layout = frame.cut_grey(left, top, right, bottom), "GREY"
+            pixels, layout = frame.cut_grey(left, top, right, bottom)[:, ::step], "GREY"
         found = self._detector.detect(
-            pixels[:, ::step],
+            pixels,
             layout=layout,
             max_proposals=proposals,
             chroma=None if chroma is None else chroma[..., ::step],
