@@ -10,7 +10,6 @@ shorter, which lowers its dot product with every other face and with every SVM.
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -21,9 +20,9 @@ from edgeface.common.arrays import Floats
 from edgeface.common.files import StrPath
 from edgeface.errors import ImageError
 from edgeface.face import Face
-from edgeface.runtime.session import open_session
+from edgeface.runtime.session import SHIPPED, open_session
 
-SHIPPED_FEATURES = Path(__file__).parent / "models" / "features.onnx"
+SHIPPED_FEATURES = SHIPPED / "features.onnx"
 # A crowd goes through a graph in parts, which bounds the memory that it takes.
 FACES_AT_ONCE = 16
 POOR_QUALITY = 0.34

@@ -15,12 +15,12 @@ from edgeface.images import ImageSource, load_pixels, to_grey
 from edgeface.images.graph_inputs import AnyPixels, picture_inputs
 from edgeface.images.layouts import Channels, Planes, unpack
 from edgeface.images.pixels import MAX_PIXELS, Pixels
-from edgeface.runtime.session import describe, digest, one_line, open_session, read_model
+from edgeface.runtime.session import SHIPPED, describe, digest, one_line, read_model, start_session
 
 if TYPE_CHECKING:
     from edgeface.gallery import Gallery
 
-SHIPPED_MODEL = Path(__file__).parent / "models" / "edgeface.onnx"
+SHIPPED_MODEL = SHIPPED / "edgeface.onnx"
 OUTPUTS = ["boxes", "scores", "yaw"]
 POSE_OUTPUTS = ["pitch", "roll", "landmarks"]
 UNSTATED_SMALLEST_FACE = 24  # in the models of release 0.1.0
@@ -55,7 +55,7 @@ class Detector:
         self._label = describe(source, "detector")
         data = read_model(source, "detector")
         self.digest = digest(data)  # the first 12 digits of the file's SHA-256
-        self._session = open_session(data, "detector", threads, label=self._label)
+        self._session = start_session(data, "detector", threads, self._label)
         names = {value.name for value in (*self._session.get_inputs(), *self._session.get_outputs())}
         if missing := {"image", *OUTPUTS, "edgeface.threshold"} - names - set(self.metadata):
             raise ModelError(f"{self._label}: the detector lacks {', '.join(sorted(missing))}")

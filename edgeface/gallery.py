@@ -16,7 +16,7 @@ from edgeface.common.files import StrPath
 from edgeface.comparison import Verdict, View, points, run_on_faces
 from edgeface.errors import ModelError
 from edgeface.face import Face, Match
-from edgeface.runtime.session import digest, open_session, read_model
+from edgeface.runtime.session import digest, read_model, start_session
 
 _NO_VECTOR = np.zeros(0, np.float32)
 _SURE = 1e-7  # how near a float32 score gets to 1
@@ -28,7 +28,7 @@ class Gallery:
     def __init__(self, path: StrPath, threads: int = 1) -> None:
         data = read_model(path, "gallery")
         self.digest = digest(data)
-        self.session, self._token = open_session(data, "gallery", threads, label=str(path)), object()
+        self.session, self._token = start_session(data, "gallery", threads, str(path)), object()
         metadata = self.session.get_modelmeta().custom_metadata_map
         try:
             self.names: tuple[str, ...] = tuple(json.loads(metadata["edgeface.names"]))

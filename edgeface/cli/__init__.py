@@ -1,5 +1,7 @@
 """The `edgeface` command. Each subcommand is the `command` of the module with its name."""
 
+import atexit
+import gc
 import importlib
 import os
 import signal
@@ -32,6 +34,9 @@ COMMANDS = (
 )
 SIGNALLED = 128  # shells report a signal as its number plus this
 PIPE_CLOSED = 141  # as for SIGPIPE
+
+# Taking the libraries' objects apart at the end costs a short run a tenth of its time.
+atexit.register(gc.freeze)
 
 
 def explain(error: BaseException) -> str:

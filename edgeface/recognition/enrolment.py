@@ -56,7 +56,7 @@ class Features:
 
     @cached_property
     def _metadata(self) -> dict[str, str]:
-        return outline(self.model).metadata
+        return outline(self.model, nodes=False).metadata
 
     def sampler(self, detector: Detector) -> Sampler:
         return Sampler(detector, Comparer(model=self.model))
@@ -109,7 +109,7 @@ def load_features(method: Method, network: Path | None = None) -> Features:
 
 def features_identifier(network: Path | None = None) -> str:
     """`Features.identifier` of the default method. A user's network relies on the shipped landmarks."""
-    shipped = outline(SHIPPED_FEATURES.read_bytes()).metadata["edgeface.features"]
+    shipped = outline(SHIPPED_FEATURES.read_bytes(), nodes=False).metadata["edgeface.features"]
     return hashlib.sha256(shipped.encode() + read_network(network)).hexdigest()[:16] if network else shipped
 
 

@@ -26,7 +26,7 @@ from edgeface.recognition.learned.alignment import (
 )
 from edgeface.recognition.values import floats, integers, reshape, unit
 from edgeface.runtime.onnxfile import outline
-from edgeface.runtime.session import one_line, open_session
+from edgeface.runtime.session import one_line, start_session
 
 FRAMING = Framing(side=176, reach=1.5)  # about as fine as ArcFace's picture
 OPSET = 18
@@ -52,7 +52,7 @@ def wrap_network(data: bytes, label: str, identifier: str) -> tuple[bytes, Float
     try:
         network = convert_version(network, OPSET)  # spox leaves this undone inside a loop
         probe = _features(network, None, "probe", THRESHOLDS)
-        session = open_session(probe, "features", label=label)
+        session = start_session(probe, "features", 1, label)
         vectors = np.array(
             [
                 session.run(["vectors"], {"image": image, "boxes": boxes, "levels": levels})[0]

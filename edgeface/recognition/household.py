@@ -36,7 +36,7 @@ class Report:
 def is_outdated(gallery: Path, features: Path | None = None) -> bool:
     """Whether the gallery was enrolled with other features than `update` would use. False if unreadable."""
     try:
-        used = outline(read_model(gallery, "gallery")).metadata.get("edgeface.features")
+        used = outline(read_model(gallery, "gallery"), nodes=False).metadata.get("edgeface.features")
     except ModelError:
         return False
     return used != features_identifier(features)
@@ -104,7 +104,7 @@ def _absent_people(
     if not path.exists():
         return []
     try:  # without the session of a `Gallery`, which takes several times the file's size
-        known = json.loads(outline(read_model(path, "gallery")).metadata["edgeface.names"])
+        known = json.loads(outline(read_model(path, "gallery"), nodes=False).metadata["edgeface.names"])
     except (KeyError, ValueError) as error:
         raise ModelError(f"{path}: the gallery is damaged; run edgeface enroll again") from error
     names = {name: rename.get(name, name) for name in known if name not in remove}

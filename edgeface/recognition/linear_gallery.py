@@ -43,7 +43,7 @@ class Group:
 
 def read_groups(gallery: bytes) -> list[Group]:
     """Raises KeyError or ValueError if the gallery is not of the default method."""
-    metadata = outline(gallery).metadata
+    metadata = outline(gallery, nodes=False).metadata
     names = json.loads(metadata["edgeface.names"])
     if _GROUPS in metadata:
         entries = json.loads(metadata[_GROUPS])
@@ -61,7 +61,7 @@ def read_groups(gallery: bytes) -> list[Group]:
 def write_gallery(groups: Sequence[Group]) -> bytes:
     """The first group's features give the gallery's vectors, quality and landmarks."""
     first, names = groups[0], [name for group in groups for name in group.names]
-    metadata, header = outline(first.model).metadata, list(fields(memoryview(first.model)))
+    metadata, header = outline(first.model, nodes=False).metadata, list(fields(memoryview(first.model)))
     shape = _message((1, b""), (1, _message((1, len(names)))))
     scores = _message((1, "scores"), (2, _message((1, _message((1, _FLOAT), (2, shape))))))
     graph: list[bytes | memoryview] = [_message((12, scores))]

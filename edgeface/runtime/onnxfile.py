@@ -32,19 +32,22 @@ class Outline:
     has_external_data: bool = False
 
 
-def outline(data: bytes) -> Outline:
-    """Raises a ValueError that says what is wrong if the bytes are not a whole protocol buffer."""
+def outline(data: bytes, nodes: bool = True) -> Outline:
+    """Raises a ValueError that says what is wrong if the bytes are not a whole protocol buffer.
+
+    Reading the `nodes` takes most of the time. Without, it finds no domains and no external data.
+    """
     try:
         list(fields(memoryview(data)))
     except EOFError:
         raise ValueError(f"truncated: it ends in the middle, after {len(data):,} bytes") from None
     try:
-        return _walk(data)
+        return _walk(data, nodes)
     except (EOFError, UnicodeDecodeError):
         raise ValueError(_DAMAGED) from None
 
 
-def _walk(data: bytes) -> Outline:
+def _walk(data: bytes, nodes: bool) -> Outline:
     result = Outline()
     pending = [("model", memoryview(data))]
     while pending:
@@ -54,6 +57,8 @@ def _walk(data: bytes) -> Outline:
             result.metadata[entry.get(1, "")] = entry.get(2, "")
             continue
         result.has_graph |= kind == "graph"
+        if kind != "model" and not nodes:
+            continue
         for number, value in fields(message):
             if number in _CHILDREN[kind]:
                 pending.append((_CHILDREN[kind][number], value))

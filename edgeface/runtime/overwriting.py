@@ -49,7 +49,7 @@ def _kind_of(path: Path) -> str | None:
         return "report"
     try:
         if not data.startswith(b"PK"):
-            return outline(data).metadata.get("edgeface.kind")
+            return outline(data, nodes=False).metadata.get("edgeface.kind")
         with np.load(path) as arrays:
             return "trained model" if str(arrays["kind"]) in _TRAINED else None
     except Exception:  # zipfile, zlib and numpy raise many kinds on a stranger's file

@@ -18,6 +18,7 @@ Kind = Literal["detector", "gallery", "features"]
 FORMATS: dict[Kind, int] = {"detector": 1, "gallery": 1, "features": 1}
 MAX_MODEL_BYTES = 256 * 2**20
 MAX_THREADS = 256
+SHIPPED = Path(__file__).parents[1] / "models"
 _IR_VERSION_FIELD = b"\x08"  # with which every ONNX file starts
 _STANDARD_DOMAINS = {"", "ai.onnx", "ai.onnx.ml"}
 # Before 1.32, x86's blocked layout fails on a float convolution of no patches, as in an empty frame.
@@ -29,17 +30,18 @@ onnxruntime.disable_telemetry_events()
 
 
 def open_session(
-    source: StrPath | bytes,
-    kind: Kind,
-    threads: int = 1,
-    *,
-    label: str = "",
-    profile_prefix: StrPath | None = None,
+    source: StrPath | bytes, kind: Kind, threads: int = 1, *, profile_prefix: StrPath | None = None
 ) -> onnxruntime.InferenceSession:
     """Load a detector or a gallery. With `profile_prefix`, onnxruntime records each node's time there."""
+    return start_session(read_model(source, kind), kind, threads, describe(source, kind), profile_prefix)
+
+
+def start_session(
+    data: bytes, kind: Kind, threads: int, label: str, profile_prefix: StrPath | None = None
+) -> onnxruntime.InferenceSession:
+    """Of what `read_model` has checked."""
     if not isinstance(threads, Integral) or not 1 <= threads <= MAX_THREADS:
         raise SettingError(f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads!r}")
-    data = read_model(source, kind)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = int(threads)
     # Both plan for shapes that recur. Survivors never do, and without them less memory stays taken.
@@ -59,9 +61,7 @@ def open_session(
             disabled_optimizers=FAULTY_OPTIMIZERS if kind == "detector" else [],
         )
     except Exception as error:  # onnxruntime's errors share no narrower base
-        raise ModelError(
-            f"{label or describe(source, kind)}: onnxruntime cannot load it: {one_line(error)}"
-        ) from error
+        raise ModelError(f"{label}: onnxruntime cannot load it: {one_line(error)}") from error
     vars(session)["_model_bytes"] = None  # it keeps them only to fall back on other providers
     return session
 
@@ -74,7 +74,9 @@ def read_model(source: StrPath | bytes, kind: Kind) -> bytes:
         raise ModelError(f"{describe(source, kind)}: {error.strerror}") from error
     except ModelError as error:
         raise ModelError(f"{describe(source, kind)}: {error}") from None
-    if fault := _fault(data, kind):
+    # The package's own graphs are as trusted as its code.
+    is_shipped = not isinstance(source, bytes) and Path(source).parent == SHIPPED
+    if fault := _fault(data, kind, nodes=not is_shipped):
         raise ModelError(f"{describe(source, kind)}: {fault}")
     return data
 
@@ -100,13 +102,13 @@ def _read(path: Path) -> bytes:
         return file.read(size or MAX_MODEL_BYTES)  # a pipe has no size
 
 
-def _fault(data: bytes, kind: Kind) -> str | None:
+def _fault(data: bytes, kind: Kind, nodes: bool) -> str | None:
     if data.startswith(b"PK"):
         return "not an ONNX file; `edgeface export` makes one from a trained .npz"
     if not data.startswith(_IR_VERSION_FIELD):
         return "not an ONNX file" if data else "the file is empty"
     try:
-        found = outline(data)
+        found = outline(data, nodes)
     except ValueError as error:
         return str(error)
     if not found.has_graph:

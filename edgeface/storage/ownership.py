@@ -5,8 +5,6 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from edgeface.common.files import make_folder, write_atomically
 from edgeface.errors import SettingError
 from edgeface.storage import database
@@ -19,6 +17,8 @@ class Ownership:
     """The lock is the kernel's, so it ends with its process however that ends."""
 
     def __init__(self, folder: Path, command: str) -> None:
+        from filelock import FileLock  # slow to import, and `watch` mostly has no folder
+
         self._folder, self._command = folder, command
         self._lock = FileLock(folder / ".lock", mode=0o640, thread_local=False)
         self._identity: tuple[int, int] | None = None
@@ -35,7 +35,7 @@ class Ownership:
         try:
             make_folder(self._folder, 0o750)
             self._lock.acquire(timeout=0)
-        except Timeout:
+        except TimeoutError:
             who = "another edgeface"
             with suppress(OSError, ValueError):
                 who = owner.read_text() or who
