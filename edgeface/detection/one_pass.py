@@ -20,6 +20,8 @@ from edgeface.detection.features import (
     Layer,
     Value,
     as_bytes_graph,
+    channels_first,
+    channels_last,
     filter_maps,
     filter_maps_graph,
     log_table,
@@ -110,10 +112,10 @@ class OnePassSearch:
 
         def search(descriptors: Var, anchors: Var, scale: Var, least: Var, *kept: Var) -> list[Var]:
             layers, logs, chroma = levels.inputs(scale, *kept)
-            cells, places = zip(*self._cells_graph(layers, mark(logs), chroma), strict=True)
+            cells, places = zip(*self._cells_graph(layers, mark(logs), chroma, least), strict=True)
             return [
                 op.concat([descriptors, *cells], axis=0),
-                op.concat([anchors, op.div(op.max([op.concat(places, axis=0), least]), scale)], axis=0),
+                op.concat([anchors, op.div(op.concat(places, axis=0), scale)], axis=0),
                 op.div(scale, floats(step)),
                 op.identity(floats(self._next_least)),
                 *map(levels.reduce, kept),
@@ -179,16 +181,18 @@ class OnePassSearch:
             result = filter_maps([layer], add_coarser(maps.pop(), result), chroma)
             yield windows(grid, result)
 
-    def _cells_graph(self, first: Sequence[Layer], logs: Var, chroma: Var) -> Iterator[Windows[Var]]:
+    def _cells_graph(
+        self, first: Sequence[Layer], logs: Var, chroma: Var, least: Var
+    ) -> Iterator[Windows[Var]]:
         maps = [logs]
         for layers in first, *self.down[1:]:
             maps.append(filter_maps_graph(layers, maps[-1], chroma))
         result, maker = maps.pop(), self.down[-1][-1]
         for layer, grid, layers in zip(self.up[::-1], self.grids[::-1], self.down[-2::-1], strict=True):
             sides = rows_and_columns_graph(finer := maps.pop(), layers[-1])
-            coarser = as_bytes_graph(result, maker, partial(_doubled_graph, sides))
+            coarser = as_bytes_graph(result, maker, partial(_doubled_graph, sides, len(maker.bias)))
             result, maker = filter_maps_graph([layer], op.add(finer, coarser), chroma), layer
-            yield windows_graph(grid, result, layer, sides)
+            yield windows_graph(grid, result, layer, sides, least)
 
 
 @Stored("sampled_search")
@@ -227,11 +231,11 @@ def add_coarser(finer: Floats, coarser: Floats) -> Floats:
     return finer + coarser.repeat(2, axis=2).repeat(2, axis=3)[..., : finer.shape[2], : finer.shape[3]]
 
 
-def _doubled_graph(sides: Var, maps: Var) -> Var:
-    doubled = op.resize(
-        maps, scales=floats([1, 1, 2, 2]), coordinate_transformation_mode="asymmetric", nearest_mode="floor"
-    )
-    return op.slice(doubled, op.const([0, 0]), sides, op.const([2, 3]))
+def _doubled_graph(sides: Var, channels: int, maps: Var) -> Var:
+    """Each cell twice, and then each row. A Resize would copy one number at a time."""
+    cells = op.concat([channels_last(maps)] * 2, axis=3)
+    doubled = op.reshape(op.concat([cells] * 2, axis=2), op.const([1, -1, 0, channels]))
+    return channels_first(op.slice(doubled, op.const([0, 0]), sides, op.const([1, 2])))
 
 
 def _as_they_are(boxes: Value, _: Value) -> Value:

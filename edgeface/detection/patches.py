@@ -91,12 +91,12 @@ class SampledPatches:
             x, y, shown = (
                 op.slice(each, *map(op.const, (counts[:1], [2**31], [1]))) for each in (*held, inside)
             )
-            return op.mul(sampling.from_planes_graph(source, planes, (x, y)), op.flatten(shown, axis=2))
+            return op.mul(sampling.from_planes_graph(source, planes, (x, y)), op.flatten(shown, axis=0))
 
         chroma = sampling.chroma_graph(
-            source, from_planes, lambda: op.gemm(op.flatten(colour), source.to_chroma, transA=1)
+            source, from_planes, lambda: op.gemm(source.to_chroma, op.flatten(colour), transA=1)
         )
-        chroma = op.reshape(chroma, op.const([-1, *[math.isqrt(counts[1])] * 2, 4]))
+        chroma = op.reshape(op.transpose(chroma), op.const([-1, *[math.isqrt(counts[1])] * 2, 4]))
         return Luma(sampling.luma_graph(source, grey, 0.5), self.size, source.tones, chroma)
 
 

@@ -233,15 +233,15 @@ def chroma_graph(
 
 
 def from_planes_graph(source: GraphSampler, planes: Var, points: Points[Var]) -> Var:
-    """(n, 4): Cb and Cr with both signs."""
+    """(4, n): Cb and Cr with both signs."""
     shape = op.shape(planes, start=1)
     scales = x_and_y(op.div(op.cast(shape, to=np.float32), source.sides))
     x, y = map(op.mul, points, scales)
     offsets = _offsets_graph((x, y), (None, op.cast(x_and_y(shape)[0], to=np.int32)))
     offsets = op.flatten(offsets, axis=0)
     found = op.gather_elements(op.flatten(planes), op.concat([offsets, offsets], axis=0), axis=1)
-    centring = floats(-NEUTRAL * BOTH_SIGNS.sum(axis=0))
-    return op.gemm(op.cast(found, to=np.float32), floats(BOTH_SIGNS), centring, transA=1)
+    centred = op.sub(op.cast(found, to=np.float32), floats(NEUTRAL))
+    return op.matmul(floats(BOTH_SIGNS.T), centred)
 
 
 def tone(tones: NDArray[Any], levels: Floats) -> NDArray[Any]:
@@ -291,7 +291,9 @@ def level_graph(source: GraphSampler, scale: Var, stride: int) -> Luma:
             for side in (width, height)
         )
         found = from_planes_graph(source, planes, hold_graph(source, x, op.unsqueeze(y, op.const([1]))))
-        return op.reshape(found, op.concat([op.const([1]), op.shape(y), op.const([-1, 4])], axis=0))
+        return op.reshape(
+            op.transpose(found), op.concat([op.const([1]), op.shape(y), op.const([-1, 4])], axis=0)
+        )
 
     def from_pixels() -> Var:
         """onnxruntime slices and transposes quickly only while whole lines stay together."""

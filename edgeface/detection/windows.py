@@ -70,9 +70,10 @@ def windows(grid: Grid, maps: Floats) -> Windows[Floats]:
     return Windows(maps.reshape(maps.shape[1], -1).T, cells @ grid.steps + grid.first)
 
 
-def windows_graph(grid: Grid, maps: Var, layer: Layer, sides: Var) -> Windows[Var]:
-    """`layer` made the maps, whose rows and columns are `sides`."""
+def windows_graph(grid: Grid, maps: Var, layer: Layer, sides: Var, least: Var | None = None) -> Windows[Var]:
+    """`layer` made the maps, whose rows and columns are `sides`. No anchor's number is below `least`."""
     descriptors = as_bytes_graph(maps, layer, lambda maps: op.flatten(channels_last(maps), axis=3))
     everywhere = op.constant_of_shape(sides, value=np.array([True]))
     cells = op.cast(op.non_zero(everywhere), to=np.float32)
-    return Windows(descriptors, op.gemm(cells, floats(grid.steps), floats(grid.first), transA=1))
+    first = op.max([floats(grid.first), least]) if least else floats(grid.first)
+    return Windows(descriptors, op.gemm(cells, floats(grid.steps), first, transA=1))
