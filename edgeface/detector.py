@@ -15,7 +15,7 @@ from edgeface.images import ImageSource, load_pixels, to_grey
 from edgeface.images.graph_inputs import AnyPixels, picture_inputs
 from edgeface.images.layouts import Channels, Planes, unpack
 from edgeface.images.pixels import MAX_PIXELS, Pixels
-from edgeface.runtime.session import SHIPPED, describe, digest, one_line, read_model, start_session
+from edgeface.runtime.session import SHIPPED, describe, digest, one_line, read_model, releasing, start_session
 
 if TYPE_CHECKING:
     from edgeface.gallery import Gallery
@@ -24,6 +24,7 @@ SHIPPED_MODEL = SHIPPED / "edgeface.onnx"
 OUTPUTS = ["boxes", "scores", "yaw"]
 POSE_OUTPUTS = ["pitch", "roll", "landmarks"]
 UNSTATED_SMALLEST_FACE = 24  # in the models of release 0.1.0
+USUAL_WORK = 2_000_000  # pixels searched; the working memory of a larger search is given back
 
 
 class Detector:
@@ -102,8 +103,8 @@ class Detector:
         pixels: AnyPixels = load_pixels(image) if layout is None else unpack(cast(Pixels, image), layout)
         inputs = inputs | picture_inputs(pixels, self._names)
         height, width = inputs["image"].shape[:2]
-        if (least := inputs.get("min_size", inputs.get("max_size"))) is not None:
-            _check_work(width, height, float(least), self._smallest_face)
+        least = inputs.get("min_size", inputs.get("max_size"))
+        work = 0 if least is None else _checked_work(width, height, float(least), self._smallest_face)
         if chroma is not None:
             inputs["chroma"] = _checked_chroma(chroma)
         if max_proposals is not None:
@@ -112,7 +113,9 @@ class Detector:
             inputs["max_proposals"] = np.array(min(max_proposals, 10**9), np.float32)
         try:
             results = self._session.run(
-                self._outputs, {name: inputs[name] for name in inputs.keys() & self._names}
+                self._outputs,
+                {name: inputs[name] for name in inputs.keys() & self._names},
+                releasing(self._session) if work > USUAL_WORK else None,
             )
         except Exception as error:  # onnxruntime's errors share no narrower base
             raise ModelError(f"{self._label} failed on {width}x{height} pixels: {one_line(error)}") from error
@@ -163,13 +166,14 @@ def _checked_chroma(chroma: Pixels) -> Pixels:
     return np.ascontiguousarray(given)
 
 
-def _check_work(width: int, height: int, size: float, smallest_face: float) -> None:
-    """Looking for smaller faces enlarges the picture, at most twice; the pixel limit covers that."""
-    if width * height * min(smallest_face / size, 2) ** 2 > MAX_PIXELS:
+def _checked_work(width: int, height: int, size: float, smallest_face: float) -> float:
+    """The pixels searched. Smaller faces enlarge the picture, at most twice; the pixel limit covers that."""
+    if (work := width * height * min(smallest_face / size, 2) ** 2) > MAX_PIXELS:
         enough = math.ceil(smallest_face * math.sqrt(width * height / MAX_PIXELS))
         raise SettingError(
             f"{width}x{height} pixels need a min_size and max_size of at least {enough}, not {size:g}"
         )
+    return work
 
 
 def _open_gallery(gallery: "StrPath | Gallery", threads: int) -> "Gallery":

@@ -1,5 +1,8 @@
 import json
 import pickle
+import subprocess
+import sys
+import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -215,3 +218,48 @@ def test_the_profile_counts_windows_down_to_the_faces(detector, rgb):
     assert alive == sorted(alive, reverse=True) and alive[0] > 100 * alive[-1]
     assert alive[-1] == pytest.approx(3 * 17 / 20)
     assert next(iter(profile_stages(None, [grey], min_size=48).alive.values())) < alive[0] / 2
+
+
+def in_a_new_process(script):
+    """What it prints as JSON. It has the sample as `picture`, and `faults` and `resident`."""
+    start = """
+import json, resource, numpy
+from edgeface import Detector
+from edgeface.images import SAMPLE, load_picture
+picture = load_picture(SAMPLE)
+faults = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+resident = lambda: int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
+"""
+    return json.loads(subprocess.check_output([sys.executable, "-c", start + textwrap.dedent(script)]))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux's memory is read")
+def test_working_memory_is_kept_between_frames_but_not_after_a_huge_search():
+    taken, left = in_a_new_process("""
+        detector, frame = Detector(), numpy.asarray(picture.resize((1280, 720)))
+        counts = [(detector.detect(frame), faults())[1] for _ in range(13)]
+        before = resident()
+        detector.detect(frame, min_size=4)
+        print(json.dumps([counts[-1] - counts[2], resident() - before]))
+    """)
+    assert taken < 100  # pages in ten frames; mapped afresh, they are ten thousand
+    assert left < 30e6  # of over 150 MB
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux's memory is read")
+def test_little_free_memory_gives_the_same_faces_and_keeps_none():
+    roomy, tight, left = in_a_new_process("""
+        from edgeface.common.memory import limit_memory, trim_heaps
+        frame = numpy.asarray(picture.resize((1920, 1080)))
+        roomy = Detector().detect(frame, min_size=8)
+        limit_memory(400e6)
+        detector = Detector()
+        trim_heaps()
+        before = resident()
+        tight = detector.detect(frame, min_size=8)
+        detector.detect(frame)
+        trim_heaps()
+        print(json.dumps([repr(roomy), repr(tight), resident() - before]))
+    """)
+    assert roomy == tight != "[]"
+    assert left < 5e6

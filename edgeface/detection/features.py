@@ -160,7 +160,7 @@ def space_to_depth_graph(
         assert first.padding == first.overhang == 0
         logs = op.reshape(logs, op.const([-1, *squares(luma.shape).shape]))
     else:
-        before, after = first.padding, (first.padding + first.overhang + odd)
+        before, after = first.padding, first.padding + first.overhang + odd
         after -= (before + after) % 2
         logs = op.pad(op.reshape(logs, luma.shape), op.const([0, before, before, 0, after, after]))
         logs = op.transpose(op.reshape(logs, op.const([0, 0, -1, 2])), perm=[0, 2, 1, 3])

@@ -174,9 +174,8 @@ def read_graph(source: GraphSampler, offsets: Var) -> Var:
     """Offsets (m, n) give pixels (k, m, n)."""
     indices = op.add(offsets, source.channels)
     every = op.reshape(indices, op.const([-1]))
-    found = _of_bytes_graph(
-        source, lambda _, flat: op.gather_elements(flat, every)
-    )  # far quicker than Gather
+    # Gather is far slower.
+    found = _of_bytes_graph(source, lambda _, flat: op.gather_elements(flat, every))
     return op.cast(op.reshape(found, op.shape(indices), allowzero=1), to=np.float32)
 
 

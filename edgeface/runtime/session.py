@@ -9,6 +9,7 @@ from typing import Literal
 import onnxruntime
 
 from edgeface.common.files import StrPath
+from edgeface.common.memory import free_memory
 from edgeface.errors import ModelError, SettingError
 from edgeface.runtime.onnxfile import outline
 
@@ -18,6 +19,7 @@ Kind = Literal["detector", "gallery", "features"]
 FORMATS: dict[Kind, int] = {"detector": 1, "gallery": 1, "features": 1}
 MAX_MODEL_BYTES = 256 * 2**20
 MAX_THREADS = 256
+ARENA_FROM_BYTES = 500e6  # with so much free, a session keeps its working memory between calls
 SHIPPED = Path(__file__).parents[1] / "models"
 _IR_VERSION_FIELD = b"\x08"  # with which every ONNX file starts
 _STANDARD_DOMAINS = {"", "ai.onnx", "ai.onnx.ml"}
@@ -44,8 +46,9 @@ def start_session(
         raise SettingError(f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads!r}")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = int(threads)
-    # Both plan for shapes that recur. Survivors never do, and without them less memory stays taken.
-    options.enable_mem_pattern = options.enable_cpu_mem_arena = False
+    options.enable_mem_pattern = False  # it plans for shapes that recur, which survivors never do
+    # Without the arena, each call maps its working memory afresh, which can take as long as the work.
+    options.enable_cpu_mem_arena = free_memory() >= ARENA_FROM_BYTES
     options.log_severity_level = 4  # failures arrive as exceptions
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.add_session_config_entry("session.inter_op.allow_spinning", "0")
@@ -64,6 +67,14 @@ def start_session(
         raise ModelError(f"{label}: onnxruntime cannot load it: {one_line(error)}") from error
     vars(session)["_model_bytes"] = None  # it keeps them only to fall back on other providers
     return session
+
+
+def releasing(session: onnxruntime.InferenceSession) -> onnxruntime.RunOptions:
+    """For a call after which the session keeps no working memory."""
+    options = onnxruntime.RunOptions()
+    if session.get_session_options().enable_cpu_mem_arena:
+        options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+    return options
 
 
 def read_model(source: StrPath | bytes, kind: Kind) -> bytes:
