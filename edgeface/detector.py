@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from edgeface.common.files import StrPath
 from edgeface.errors import ImageError, ModelError, SettingError
 from edgeface.face import Face
-from edgeface.images import ImageSource, load_pixels, to_grey
+from edgeface.images import ImageSource, grey_around, load_pixels
 from edgeface.images.graph_inputs import AnyPixels, picture_inputs
-from edgeface.images.layouts import Channels, Planes, unpack
+from edgeface.images.layouts import unpack
 from edgeface.images.pixels import MAX_PIXELS, Pixels
 from edgeface.runtime.session import SHIPPED, describe, digest, one_line, read_model, releasing, start_session
 
@@ -122,9 +122,7 @@ class Detector:
         faces = list(map(_face, *(result.tolist() for result in results)))
         if not faces or self._gallery is None:
             return faces
-        if isinstance(pixels, Planes | Channels):
-            pixels = pixels.luma if isinstance(pixels, Planes) else pixels.picture()
-        return self._gallery.identify(to_grey(pixels), faces)
+        return self._gallery.identify(grey_around(pixels, [face.box for face in faces]), faces)
 
 
 def _face(

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,9 @@ from edgeface.common.files import StrPath
 from edgeface.errors import ImageError
 from edgeface.images.colour import luma
 from edgeface.images.decoding import SIGNATURE, decode, opened
-from edgeface.images.pixels import Pixels, brighten, check_size, to_8_bits
+from edgeface.images.graph_inputs import AnyPixels
+from edgeface.images.layouts import Channels, Planes
+from edgeface.images.pixels import Pixels, brighten, check_size, is_well_lit, sparse, to_8_bits
 from edgeface.images.video import is_video
 
 ImageSource = StrPath | Image.Image | NDArray[Any]
@@ -24,6 +26,7 @@ SAMPLE = Path(__file__).parents[1] / "samples" / "pilots.jpg"
 _SUFFIX = re.compile(r"\.(avif|bmp|gif|hei[cf]|jfif|jpe?g|p[bgnp]m|png|tiff?|webp)", re.IGNORECASE)
 _SYSTEM_NAMES = (".", "@eaDir", "$RECYCLE.BIN")
 _EXIF_ORIENTATION = 0x0112
+_FACE_REACH = 1.0  # in a box's longer sides from its centre: no gallery reads further
 
 
 def load_pixels(source: ImageSource) -> Pixels | Image.Image:
@@ -43,6 +46,23 @@ def load_grey(source: ImageSource) -> Pixels:
 
 def to_grey(pixels: Pixels | Image.Image) -> Pixels:
     return brighten(luma(pixels))
+
+
+def grey_around(pixels: AnyPixels, boxes: Sequence[Sequence[float]]) -> Pixels:
+    """`to_grey` for reading faces in these boxes. Of a well-lit colour array, the rest is left black."""
+    if isinstance(pixels, np.ndarray) and pixels.ndim == 3:
+        pixels = Channels(pixels, "RGB")
+    if not isinstance(pixels, Channels):
+        return to_grey(pixels.luma if isinstance(pixels, Planes) else pixels)
+    grey = np.zeros(pixels.pixels.shape[:2], np.uint8)  # its pages cost nothing until they are written
+    squares = [(x + w / 2, y + h / 2, 2 + _FACE_REACH * max(w, h)) for x, y, w, h in boxes]
+    sample = luma(pixels._replace(pixels=sparse(pixels.pixels)).picture()).tobytes()
+    if not is_well_lit(sample) or sum(4 * half**2 for *_, half in squares) >= grey.size:
+        return to_grey(pixels.picture())
+    for x, y, half in squares:
+        left, top, right, bottom = (max(0, int(edge)) for edge in (x - half, y - half, x + half, y + half))
+        grey[top:bottom, left:right] = luma(pixels.cut(left, top, right, bottom).picture())
+    return grey
 
 
 def load_picture(source: ImageSource) -> Image.Image:

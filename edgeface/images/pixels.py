@@ -19,6 +19,7 @@ ACCEPTED = (
 FAINT = 48  # a picture that spans fewer levels, or has hardly a pixel above this one, is brightened
 _DARK_LEVELS = bytes(range(FAINT))
 _SAMPLES = 1000  # pixels that judge it
+_HIGHLIGHTS = 50  # one in so many may be bright in a dark picture
 
 
 def check_size(width: int, height: int) -> None:
@@ -57,20 +58,31 @@ def _rescale(array: NDArray[Any]) -> Pixels:
     return np.asarray(np.rint(scaled, out=scaled), np.uint8)
 
 
+def sparse(pixels: Pixels) -> Pixels:
+    """A view of the few pixels by which a picture's light is judged."""
+    step = 1 + math.isqrt(pixels.shape[0] * pixels.shape[1] // _SAMPLES)
+    return pixels[::step, ::step]
+
+
+def is_well_lit(sample: bytes) -> bool:
+    """Whether `brighten` leaves a picture alone, by its `sparse` levels. Bytes are quicker than numpy."""
+    glance = sample[::16]
+    return _is_lit(sample) and max(glance) - min(glance) >= FAINT
+
+
+def _is_lit(sample: bytes) -> bool:
+    return len(sample.translate(None, _DARK_LEVELS)) > len(sample) // _HIGHLIGHTS
+
+
 def brighten(grey: Pixels) -> Pixels:
     """Lift a dark or faint picture: the detector ignores gain, but only down to about a tenth."""
-    step = 1 + math.isqrt(grey.size // _SAMPLES)
-    sample = grey[::step, ::step].tobytes()  # on so few values, bytes are quicker than numpy
-    highlights = len(sample) // 50
-    lit = len(sample.translate(None, _DARK_LEVELS)) > highlights
-    glance = sample[::16]
-    if lit and max(glance) - min(glance) >= FAINT:
+    if is_well_lit(sample := sparse(grey).tobytes()):
         return grey
     low, high = int(grey.min()), int(grey.max())
     if 0 < high - low < FAINT:  # as in fog, or in the dark above a sensor's black level
         return brighten(_remap(grey, (low, high), (0, 128)))
-    knee = sorted(sample)[-1 - highlights]
-    if lit or knee == low:
+    knee = sorted(sample)[-1 - len(sample) // _HIGHLIGHTS]
+    if _is_lit(sample) or knee == low:
         return grey
     # The dark 98% get the lower half of the range. The rest, such as a lamp, a camera's clock or one lit
     # face, share the upper half and so keep at least half their contrast.

@@ -43,6 +43,12 @@ def test_each_layout_gives_views_of_the_picture_that_ffmpeg_put_in(layout):
         assert all(np.shares_memory(plane, array) for plane in (parts.luma, *parts.chroma))
 
 
+@pytest.mark.parametrize("layout", ["RGB", "bgr", "RGBA", "ARGB", "ABGR"])
+def test_a_cut_is_mirrored_in_its_own_colours(layout):
+    cut = unpack(converted(layout), layout).cut(3, 5, 40, 30)
+    assert np.array_equal(unpack(*cut.mirrored()).picture(), RGB[5:30, 3:40][:, ::-1])
+
+
 def test_a_padded_i420_array_keeps_its_colour_unless_it_is_cut():
     padded = converted("I420")
     assert unpack(padded, "I420").chroma[0].shape == (21, 32)

@@ -5,12 +5,14 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
-from edgeface import Face
+from edgeface import Detector, Face
 from edgeface.detector import SHIPPED_MODEL
 from edgeface.errors import ImageError, ModelError
 from edgeface.gallery import Gallery
 from edgeface.images import load_grey
+from edgeface.recognition.household import update
 
 # The left and the middle pilot, with shortened features. It stands for users' galleries: never rebuild it.
 STORED = Path(__file__).parents[1] / "data" / "format-1" / "gallery.onnx"
@@ -31,6 +33,20 @@ def test_a_stored_gallery_of_format_1_gives_the_same_answers(gallery, pilots):
     assert right.match.score < 0.01
     assert middle.landmarks[2] == pytest.approx((289.5, 116.1), abs=0.3)
     assert middle.box == FACES[1].box
+
+
+@pytest.mark.parametrize("light", [1, 0.12])
+@pytest.mark.parametrize("crop", [np.s_[:], np.s_[70:, 120:470]])
+def test_a_colour_frame_is_named_as_its_whole_grey_picture_is(gallery, folder, pilots, light, crop):
+    """Only the parts around faces are converted, for galleries old and new and faces at the border."""
+    update(folder, folder.parent / "new.onnx")
+    rgb = (np.asarray(Image.open(pilots))[crop] * light).astype(np.uint8)
+    for each in gallery, Gallery(folder.parent / "new.onnx"):
+        faces = Detector().detect(rgb)
+        named = each.identify(load_grey(rgb), faces)
+        assert len(named) == 3
+        assert Detector(gallery=each).detect(rgb) == named
+        assert Detector(gallery=each).detect(rgb[..., ::-1].copy(), layout="BGR") == named
 
 
 def test_a_crowd_is_named_like_single_faces(gallery, pilots):
