@@ -8,15 +8,13 @@ shrinking, conversion to floats, decoding and suppression, which favours it. Cou
 """
 
 import argparse
-import os
-import re
-import subprocess
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from counting import CPUS, Job, count, counted
 from PIL import Image, ImageOps
 from race_peers import YuNetGraph
 
@@ -26,12 +24,8 @@ from edgeface.detector import SHIPPED_MODEL
 from edgeface.images import SAMPLE, find_images, load_grey, load_picture
 from edgeface.images.pixels import Pixels
 
-RIG = Path(__file__).resolve().parents[1] / "tests" / "rigs" / "arm-python"
-CPUS = ("a53", "a72", "a76")
 FRAME = (640, 480)
 YUNET_REDUCTIONS = (1, 2, 4)
-
-Job = Callable[[], object]
 
 
 def jobs(arguments: argparse.Namespace) -> Iterator[tuple[str, list[Job]]]:
@@ -55,27 +49,10 @@ def _yuv420(frame: Image.Image) -> tuple[Pixels, Pixels]:
 
 
 def run_emulated(arguments: argparse.Namespace) -> None:
-    """The rig prints the instructions between one getppid and the next, so every second count is a job's."""
     for name, work in jobs(arguments):
         work[0]()  # warm up
         for job in work:
-            os.getppid()
-            job()
-            os.getppid()
-            print(name)
-
-
-def count(cpu: str, own_arguments: Sequence[str]) -> dict[str, float]:
-    """Mean instructions a frame, for each entrant."""
-    command = [str(RIG), "--cpu", cpu, "--count", __file__, "--emulated", *own_arguments]
-    child = subprocess.run(command, capture_output=True, text=True)
-    if child.returncode:
-        raise SystemExit(child.stderr)
-    counts: dict[str, list[int]] = {}
-    readings = re.findall(r"^insns (\d+)$", child.stderr, re.MULTILINE)[1::2]
-    for name, reading in zip(child.stdout.split(), readings, strict=True):
-        counts.setdefault(name, []).append(int(reading))
-    return {name: float(np.mean(values)) for name, values in counts.items()}
+            counted(name, job)
 
 
 def main() -> None:
@@ -92,7 +69,9 @@ def main() -> None:
         run_emulated(arguments)
         return
     # Name the model, or the rig would count the one that was installed in it.
-    counts = [count(cpu, [*sys.argv[1:], "--model", str(arguments.model)]) for cpu in arguments.cpus]
+    counts = [
+        count(__file__, cpu, [*sys.argv[1:], "--model", str(arguments.model)]) for cpu in arguments.cpus
+    ]
     rows = [[name, *(f"{column[name] / 1e6:.1f}" for column in counts)] for name in counts[0]]
     print(markdown([["million instructions", *(f"Cortex-{cpu.upper()}" for cpu in arguments.cpus)], *rows]))
 

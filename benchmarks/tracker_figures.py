@@ -26,7 +26,39 @@ from edgeface.images.pixels import Pixels
 
 SIZE, FPS = (640, 480), 30
 SWING, SWING_SECONDS = 120, 3.0  # pixels each way, and the period
+SHIFTS = SWING * np.sin(2 * np.pi * np.arange(round(SWING_SECONDS * FPS)) / FPS / SWING_SECONDS)
 Faces = list[Face | None]
+
+
+class Clips:
+    def __init__(self, videos: Path) -> None:
+        signer, turn, empty = (
+            resampled(videos, name, SIZE, Fraction(rate))
+            for name, rate in (("signer", FPS), ("head-turn", 12), ("no-faces", 1))
+        )
+        self.signing, self.turning = signer + signer[::-1], turn + turn[::-1]
+        self.still, self.nobody = (
+            list(itertools.islice(noisy(picture), 10 * FPS)) for picture in (turn[-4], empty[0])
+        )
+        self.swinging = [
+            np.asarray(
+                Image.fromarray(frame).transform(
+                    SIZE, Image.Transform.AFFINE, (1, 0, -shift, 0, 1, 0), Image.Resampling.BILINEAR
+                )
+            )
+            for frame, shift in zip(self.still, SHIFTS, strict=False)
+        ]
+
+    def films(self) -> dict[str, tuple[list[Pixels], int]]:
+        """Each one's frames, and how many come in a second."""
+        return {
+            "empty and still, 30 fps": (self.nobody * 2, FPS),
+            "empty and still, 10 fps": (self.nobody, 10),
+            "a still head, 30 fps": (self.still, FPS),
+            "a swinging picture, 30 fps": (self.swinging * 3, FPS),
+            "someone signing, 30 fps": (self.signing * 2, FPS),
+            "a turning head, 12 fps": (self.turning * 2, 12),
+        }
 
 
 def tracked(detector: Detector, frames: Sequence[Pixels], fps: float, layout: str = "RGB") -> Faces:
@@ -39,12 +71,14 @@ def detected(detector: Detector, frames: Sequence[Pixels]) -> Faces:
     return [next(iter(detector.detect(frame)), None) for frame in frames]
 
 
+def as_i420(frames: Sequence[Pixels]) -> list[Any]:
+    planes = {id(f): av.VideoFrame.from_ndarray(f, "rgb24").to_ndarray(format="yuv420p") for f in frames}
+    return [planes[id(frame)] for frame in frames]
+
+
 def cost(detector: Detector, frames: Sequence[Pixels], fps: float) -> list[str]:
     """As a share of `detect` on the RGB frames: with RGB and with I420, and the frames that have a face."""
-    planes: dict[int, Any] = {
-        id(f): av.VideoFrame.from_ndarray(f, "rgb24").to_ndarray(format="yuv420p") for f in frames
-    }
-    i420, some = [planes[id(frame)] for frame in frames], frames[::10]
+    i420, some = as_i420(frames), frames[::10]
     jobs: list[Callable[[], object]] = [
         lambda: detected(detector, some),
         lambda: tracked(detector, frames, fps),
@@ -72,44 +106,26 @@ def lag(seen: np.ndarray, truth: np.ndarray, fps: float) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("videos", type=Path)
-    videos, detector = parser.parse_args().videos, Detector()
-    signer, turn, empty = (
-        resampled(videos, name, SIZE, Fraction(rate))
-        for name, rate in (("signer", FPS), ("head-turn", 12), ("no-faces", 1))
-    )
-    still, nobody = (list(itertools.islice(noisy(picture), 10 * FPS)) for picture in (turn[-4], empty[0]))
-    shifts = SWING * np.sin(2 * np.pi * np.arange(round(SWING_SECONDS * FPS)) / FPS / SWING_SECONDS)
-    swinging = [
-        np.asarray(
-            Image.fromarray(frame).transform(
-                SIZE, Image.Transform.AFFINE, (1, 0, -shift, 0, 1, 0), Image.Resampling.BILINEAR
-            )
-        )
-        for frame, shift in zip(still, shifts, strict=False)
-    ]
-    films = {
-        "empty and still, 30 fps": (nobody * 2, FPS),
-        "empty and still, 10 fps": (nobody, 10),
-        "a still head, 30 fps": (still, FPS),
-        "a swinging picture, 30 fps": (swinging * 3, FPS),
-        "someone signing, 30 fps": ((signer + signer[::-1]) * 2, FPS),
-        "a turning head, 12 fps": ((turn + turn[::-1]) * 2, 12),
-    }
-    rows = [[name, *cost(detector, *film)] for name, film in films.items()]
+    clips, detector = Clips(parser.parse_args().videos), Detector()
+    rows = [[name, *cost(detector, *film)] for name, film in clips.films().items()]
     print(markdown([["film", "RGB", "I420", "frames with a face"], *rows]))
 
     rows = []
-    turning = turn + turn[::-1]
-    yaws = np.convolve(values(detected(detector, turning))[:, 2], (0.25, 0.5, 0.25), "same")
+    yaws = np.convolve(values(detected(detector, clips.turning))[:, 2], (0.25, 0.5, 0.25), "same")
     runs: dict[str, Callable[[Sequence[Pixels], float], Faces]] = {
         "detect": lambda frames, _: detected(detector, frames),
         "Tracker": lambda frames, fps: tracked(detector, frames, fps),
     }
     for name, run in runs.items():
-        jitter = np.nanstd(values(run(still[: 3 * FPS], FPS))[FPS // 2 :], axis=0)
-        box = lag(values(run(swinging, FPS))[:, 0], shifts, FPS)
+        jitter = np.nanstd(values(run(clips.still[: 3 * FPS], FPS))[FPS // 2 :], axis=0)
+        box = lag(values(run(clips.swinging, FPS))[:, 0], SHIFTS, FPS)
         rows.append(
-            [name, *(f"{each:.2f}" for each in jitter), box, lag(values(run(turning, 12))[:, 2], yaws, 12)]
+            [
+                name,
+                *(f"{each:.2f}" for each in jitter),
+                box,
+                lag(values(run(clips.turning, 12))[:, 2], yaws, 12),
+            ]
         )
     heads = ["", "jitter of x, px", "of height, px", "of yaw, degrees", "lag of x; error", "of yaw; error"]
     print(markdown([heads, *rows]))
