@@ -172,8 +172,9 @@ def test_it_takes_the_settings_of_a_detector(format_1, rgb):
     tracker = Tracker(
         format_1 / "detector.onnx", min_size=np.float32(30), threshold=0.8, leave_after=np.int64(1)
     )
-    faces = [tracker.update(rgb, np.float32(index / FPS))[0] for index in range(8)]
-    assert len(faces[-1]) == 3
+    faces = [tracker.update(rgb, np.float32(index / FPS))[0] for index in range(16)]
+    # This small model's boxes are so rough that a face may be doubted for half a second. It keeps its number.
+    assert [[face.track for face in frame] for frame in faces[-4:]] == [[1, 2, 3]] * 4
 
 
 @pytest.mark.parametrize(
