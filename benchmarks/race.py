@@ -31,7 +31,7 @@ from edgeface.training.evaluation import Detections, score
 
 BUDGETS = (0.01, 0.1, 0.35)  # false positives a picture
 PLOTTED_BUDGET = 0.1
-FIELD = "edgeface edgeface:24 edgeface:36 edgeface:56 edgeface:72 yunet yunet:0.5 yunet:0.25 dlib lbp"
+FIELD = "edgeface edgeface:26 edgeface:36 edgeface:60 edgeface:72 yunet yunet:0.5 yunet:0.25 dlib lbp"
 
 
 def enter(name: str, arguments: argparse.Namespace) -> Entrant:
